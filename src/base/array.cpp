@@ -1,0 +1,203 @@
+#include "base/array.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+
+namespace brume {
+namespace {
+
+constexpr Index kParallelFrom = 1 << 16;
+
+Array uninitialised(TensorType type) {
+  auto* elements = static_cast<std::byte*>(::operator new(type.bytes()));
+  return {std::move(type), std::shared_ptr<std::byte>(elements, [](std::byte* p) { ::operator delete(p); })};
+}
+
+struct Float16 {
+  std::uint16_t bits = 0;
+
+  Float16() = default;
+  explicit Float16(float value) : bits(std::bit_cast<std::uint16_t>(static_cast<_Float16>(value))) {}
+
+  // Branch-free, so that it vectorises on any x86-64: the product rebiases the exponent of normal numbers.
+  explicit operator float() const {
+    const std::uint32_t magnitude = bits & 0x7fffU;
+    const float normal = std::bit_cast<float>(magnitude << 13U) * 0x1p112F;
+    const float finite = magnitude < 0x400U ? static_cast<float>(magnitude) * 0x1p-24F : normal;
+    const std::uint32_t special = magnitude >= 0x7c00U ? 0x7f800000U : 0U;
+    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(finite) | special | ((bits & 0x8000U) << 16U));
+  }
+};
+
+template <class Visitor>
+void with_element_type(DType dtype, const Visitor& visit) {
+  switch (dtype) {
+    case DType::F32:
+      return visit(float{});
+    case DType::BF16:
+      return visit(BFloat16{});
+    case DType::I32:
+      return visit(std::int32_t{});
+    case DType::U32:
+      return visit(std::uint32_t{});
+    case DType::F16:
+      return visit(Float16{});
+    case DType::F64:
+      return visit(double{});
+    case DType::I64:
+      return visit(std::int64_t{});
+    case DType::Bool:
+    case DType::U8:
+      return visit(std::uint8_t{});
+  }
+}
+
+// Files do not promise to align their tensors.
+template <class T>
+T load(const std::byte* elements, Index index) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), elements + (index * sizeof(T)), sizeof(T));
+  return value;
+}
+
+template <class To, class From>
+void convert(const std::byte* from, std::byte* to, Index count) {
+  using Through = std::conditional_t<std::is_class_v<From> || std::is_class_v<To>, float, To>;
+  auto* out = reinterpret_cast<To*>(to);
+#pragma omp parallel for simd if (parallel : count >= kParallelFrom)
+  for (Index i = 0; i < count; ++i) out[i] = static_cast<To>(static_cast<Through>(load<From>(from, i)));
+}
+
+// Fills `to` in row-major order from elements that lie `strides` apart.
+template <class T>
+void gather(const std::byte* from, std::byte* to, const Shape& shape, const Shape& strides) {
+  auto* out = reinterpret_cast<T*>(to);
+  const Index width = shape.back();
+  const Index step = strides.back();
+  const Index count = element_count(shape);
+#pragma omp parallel for if (count >= kParallelFrom)
+  for (Index row = 0; row < count / width; ++row) {
+    Index start = 0;
+    for (Index rest = row, axis = std::ssize(shape) - 2; axis >= 0; rest /= shape[axis--]) {
+      start += rest % shape[axis] * strides[axis];
+    }
+    for (Index i = 0; i < width; ++i) out[(row * width) + i] = load<T>(from, start + (i * step));
+  }
+}
+
+Axes identity(std::size_t rank) {
+  Axes order(rank);
+  std::ranges::iota(order, 0);
+  return order;
+}
+
+Axes channels_last_order(std::size_t rank) {
+  Axes order = identity(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace
+
+Array::Array(DType dtype, Shape shape) : Array(uninitialised({dtype, std::move(shape)})) {
+  std::ranges::fill(bytes(), std::byte{});
+}
+
+Array::Array(TensorType type, std::shared_ptr<std::byte> elements)
+    : type_(std::move(type)), elements_(std::move(elements)) {}
+
+Array Array::copy_of(TensorType type, std::span<const std::byte> bytes) {
+  if (type.bytes() != std::ssize(bytes)) fail("{} bytes cannot fill {}.", bytes.size(), to_string(type));
+  Array result = uninitialised(std::move(type));
+  std::ranges::copy(bytes, result.bytes().begin());
+  return result;
+}
+
+std::span<std::byte> Array::bytes() const {
+  return {elements_.get(), static_cast<std::size_t>(type_.bytes())};
+}
+
+void Array::expect(DType dtype) const {
+  if (dtype != type_.dtype) fail("An array of {} was read as {}.", to_string(type_), name_of(dtype));
+}
+
+Array Array::to(DType dtype) const {
+  if (dtype == type_.dtype) return *this;
+  Array result = uninitialised({dtype, shape()});
+  with_element_type(type_.dtype, [&]<class From>(From) {
+    with_element_type(
+        dtype, [&]<class To>(To) { convert<To, From>(elements_.get(), result.elements_.get(), size()); });
+  });
+  return result;
+}
+
+Array Array::reshape(Shape shape) const {
+  if (element_count(shape) != size())
+    fail("{} cannot be reshaped to {}.", to_string(type_), to_string(shape));
+  return {{dtype(), std::move(shape)}, elements_};
+}
+
+Array Array::transpose(const Axes& order) const {
+  if (!std::ranges::is_permutation(order, identity(shape().size()))) {
+    fail("{} is no order for the axes of {}.", order, to_string(type_));
+  }
+  Shape to_shape = permuted(shape(), order);
+  Axes moved = order;
+  std::erase_if(moved, [&](int axis) { return shape()[axis] == 1; });
+  if (size() == 0 || std::ranges::is_sorted(moved)) return reshape(std::move(to_shape));
+
+  Array result = uninitialised({dtype(), to_shape});
+  const Shape strides = permuted(row_major_strides(shape()), order);
+  with_element_type(
+      dtype(), [&]<class T>(T) { gather<T>(elements_.get(), result.elements_.get(), to_shape, strides); });
+  return result;
+}
+
+Array Array::row(Index index) const {
+  if (shape().empty() || index < 0 || index >= shape().front())
+    fail("{} has no row {}.", to_string(type_), index);
+  TensorType type{dtype(), Shape(shape().begin() + 1, shape().end())};
+  std::shared_ptr<std::byte> start(elements_, elements_.get() + (index * type.bytes()));
+  return {std::move(type), std::move(start)};
+}
+
+Array concatenate(std::span<const Array> pieces) {
+  if (pieces.empty() || pieces.front().shape().empty()) fail("There are no rows to join.");
+  TensorType type = pieces.front().type();
+  Index rows = 0;
+  for (const Array& piece : pieces) {
+    if (!piece.shape().empty()) type.shape.front() = piece.shape().front();
+    if (piece.type() != type)
+      fail("{} cannot be joined to {}.", to_string(piece.type()), to_string(pieces.front().type()));
+    rows += type.shape.front();
+  }
+  type.shape.front() = rows;
+  Array result = uninitialised(std::move(type));
+  auto next = result.bytes().begin();
+  for (const Array& piece : pieces) next = std::ranges::copy(piece.bytes(), next).out;
+  return result;
+}
+
+Array stack(std::span<const Array> rows) {
+  std::vector<Array> pieces;
+  for (const Array& row : rows) {
+    Shape shape = row.shape();
+    shape.insert(shape.begin(), 1);
+    pieces.push_back(row.reshape(std::move(shape)));
+  }
+  return concatenate(pieces);
+}
+
+Array channels_last(const Array& array) { return array.transpose(channels_last_order(array.shape().size())); }
+
+Array channels_first(const Array& array) {
+  return array.transpose(inverse(channels_last_order(array.shape().size())));
+}
+
+}  // namespace brume
