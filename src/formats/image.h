@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/array.h"
+#include "base/files.h"
+
+// Image files. Pixels are sRGB float32 [height, width, 3] in [-1, 1]. Every function may be called from many
+// threads, and each call works on one core.
+namespace brume {
+
+// An image is scaled until it covers height x width, and the excess is cut off.
+struct Framing {
+  Index height = 0;
+  Index width = 0;
+  double crop = 0.5;  // 0 keeps the top or the left, 1 the bottom or the right
+  bool flip = false;  // mirrors left and right, after cropping
+};
+
+inline constexpr Index kMostImagePixels = 250'000'000;
+
+// Whether the extension, in any case, is one that images have. Decoding goes by content alone.
+[[nodiscard]] bool has_image_extension(const Path& file);
+
+// Reads JPEG, PNG, WebP, HEIC, AVIF, TIFF or GIF: upright, and flattened on white. An InputError names a file
+// that is missing, damaged, of another format, or has more than kMostImagePixels.
+[[nodiscard]] Array read_image(const Path& file, const Framing& framing);
+[[nodiscard]] Array read_image(const Path& file);  // at its own size
+
+// Throws what read_image would, for less work.
+void check_image(const Path& file);
+
+// Writes atomically, in the format of the extension: .png, .jpg, .jpeg or .webp.
+void write_image(const Path& file, const Array& pixels);
+
+// A contact sheet of equal-sized pictures, each above its label. Tiny pictures are enlarged.
+[[nodiscard]] Array labelled_grid(std::span<const Array> pictures, std::span<const std::string> labels);
+
+}  // namespace brume
