@@ -21,6 +21,7 @@ dependencies:
   - yaml-cpp >=0.8
   - xxhash >=0.8
   - libcurl >=8.18
+  - openssl >=3.5
   - cli11 >=2.7
   - spdlog >=1.17
   - indicators >=2.3
