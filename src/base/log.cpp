@@ -4,7 +4,9 @@
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <cstdio>
 #include <memory>
+#include <mutex>
 #include <string>
 
 namespace brume::log {
@@ -20,13 +22,30 @@ spdlog::logger& logger() {
   return instance;
 }
 
+std::mutex terminal;
+std::string status;
+
+// Wrapping is off meanwhile, so that a line wider than the terminal can still be erased.
+void draw_status(const std::string& line) {
+  std::fputs(("\r\033[K\033[?7l" + line + "\033[?7h").c_str(), stderr);
+}
+
 }  // namespace
 
 void write(Level level, std::string_view message) {
   std::string line;
   if (level == Level::Warning) line = "warning: ";
   if (level == Level::Error) line = "error: ";
+  const std::scoped_lock lock(terminal);
+  if (!status.empty()) draw_status({});
   logger().log(spdlog::level::info, line.append(message));
+  if (!status.empty()) draw_status(status);
+}
+
+void show_status(std::string_view line) {
+  const std::scoped_lock lock(terminal);
+  status = line;
+  draw_status(status);
 }
 
 void also_to(const std::filesystem::path& file) {
