@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/dtype.h"
+#include "base/files.h"
+
+namespace brume {
+
+// One plain member for each entry of options.def, such as `seed` and `timestep_bias.portion`.
+struct Options {
+  enum class BiasStrategy : std::uint8_t { None, Earlier, Later, Range };
+  enum class DatasetType : std::uint8_t { Auto, Folder, Synthetic, Shapes };
+  enum class Engine : std::uint8_t { Auto, Native, Xla };
+  enum class Hardware : std::uint8_t { Auto, Cpu, Gpu, Tpu };
+  enum class LrSchedule : std::uint8_t { Constant, Cosine, Linear };
+  enum class Prediction : std::uint8_t { Epsilon, V };
+  enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
+  enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
+
+#define SECTION(title)
+#define OPTION(Type, key, initial, ...) Type key = initial;
+#define GROUP(group) struct {
+#define FIELD(group, ...) OPTION(__VA_ARGS__)
+#define END_GROUP(group) \
+  }                      \
+  group;
+#include "config/options.def"
+
+  // The keys that the user's files or overrides set, as opposed to a preset or a default. Fields are dotted.
+  std::set<std::string, std::less<>> given_keys;
+
+  [[nodiscard]] bool given(std::string_view key) const;  // for a group, whether any field was
+};
+
+// The defaults, then `config` (a YAML file or a preset's name), then each "key=value" of `overrides`. An
+// InputError refuses unknown keys, bad values and contradictions. In the result:
+// - run_name and pretrained_model_name_or_path are not empty;
+// - exactly one of max_train_steps and num_train_epochs is set;
+// - train_data_dir is set only if dataset_type is Auto or Folder, and always if it is Folder;
+// - cache_latents_text_encoder_outputs is off if train_text_encoder is on.
+[[nodiscard]] Options load_options(const std::string& config, const std::vector<std::string>& overrides = {});
+
+// Every option but the secrets, as a file that load_options reads back.
+[[nodiscard]] std::string to_yaml(const Options& options, bool with_help = false);
+
+struct OptionChange {
+  std::string key;
+  std::string before;
+  std::string after;
+};
+
+// The differences that would make a run resumed under `after` train otherwise than under `before`. A run's
+// length counts only if the learning rate's schedule depends on it.
+[[nodiscard]] std::vector<OptionChange> training_changes(const Options& before, const Options& after);
+
+}  // namespace brume
