@@ -1,0 +1,1 @@
+brume_layer(diffusion USES base)
