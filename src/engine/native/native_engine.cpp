@@ -1,0 +1,1 @@
+#include "engine/native/native_engine.h"

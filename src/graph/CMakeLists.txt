@@ -1,0 +1,1 @@
+brume_layer(graph USES base)

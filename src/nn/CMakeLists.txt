@@ -1,0 +1,1 @@
+brume_layer(nn USES engine LINKS OpenMP::OpenMP_CXX)

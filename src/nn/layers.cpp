@@ -1,0 +1,58 @@
+#include "nn/layers.h"
+
+#include <cmath>
+
+namespace brume {
+namespace {
+
+Init uniform_for(Index fan_in) {
+  return {.kind = Init::Kind::Uniform, .value = 1 / std::sqrt(static_cast<float>(fan_in))};
+}
+
+}  // namespace
+
+Linear::Linear(const Scope& at, Index in, Index out, const LinearOptions& options)
+    : weight_(&at.declare("weight", {.shape = {out, in}, .init = uniform_for(in), .axes = options.axes})),
+      bias_(options.bias ? &at.declare("bias", {.shape = {out}, .init = uniform_for(in)}) : nullptr) {}
+
+Tensor Linear::operator()(Tensor x) const {
+  const Tensor weight = (*weight_)(x.graph()).to(x.dtype());
+  return matmul(x, weight, {.transpose_b = true}, bias_ != nullptr ? (*bias_)(x.graph()) : Tensor{});
+}
+
+Conv2d::Conv2d(const Scope& at, Index in, Index out, const ConvOptions& options)
+    : weight_(&at.declare("weight", {.shape = {out, in, options.kernel, options.kernel},
+                                     .init = uniform_for(in * options.kernel * options.kernel),
+                                     .axes = {"out_channels", "", "", "in_channels"},
+                                     .channels_last = true})),
+      bias_(&at.declare("bias", {.shape = {out}, .init = weight_->spec.init})),
+      window_{.strides = Shape(2, options.stride),
+              .pad_before = Shape(2, options.pad),
+              .pad_after = Shape(2, options.pad_after.value_or(options.pad))} {}
+
+Tensor Conv2d::operator()(Tensor x) const {
+  const Tensor weight = (*weight_)(x.graph()).to(x.dtype());
+  return conv(x, weight, window_, (*bias_)(x.graph()));
+}
+
+GroupNorm::GroupNorm(const Scope& at, Index channels, Index groups, float epsilon)
+    : weight_(&at.declare("weight", {.shape = {channels}, .init = {.value = 1}})),
+      bias_(&at.declare("bias", {.shape = {channels}})),
+      groups_(groups),
+      epsilon_(epsilon) {}
+
+Tensor GroupNorm::operator()(Tensor x) const { return normalize(x, 1); }
+
+Tensor GroupNorm::normalize(Tensor x, int sample_axes) const {
+  const Tensor scale = (*weight_)(x.graph());
+  return norm(x, scale, (*bias_)(x.graph()), {.sample_axes = sample_axes, .groups = groups_, .epsilon = epsilon_});
+}
+
+Embedding::Embedding(const Scope& at, Index rows, Index width, float deviation)
+    : weight_(&at.declare("weight", {.shape = {rows, width},
+                                     .init = {.kind = Init::Kind::Normal, .value = deviation},
+                                     .axes = {"vocab", "embed"}})) {}
+
+Tensor Embedding::operator()(Tensor ids) const { return gather((*weight_)(ids.graph()), ids); }
+
+}  // namespace brume

@@ -1,0 +1,150 @@
+#include "nn/optimizer.h"
+
+#include <cmath>
+#include <format>
+#include <limits>
+
+#include "base/random.h"
+#include "graph/gradients.h"
+#include "graph/ops.h"
+
+namespace brume {
+namespace {
+
+constexpr auto kSteps = "optimizer/steps";  // those that were taken
+constexpr auto kKeep = "optimizer/keep_gradients";
+constexpr auto kNorm = "optimizer/gradient_norm";
+
+std::string rate_buffer(const Parameters& model) { return "optimizer/rate/" + model.model(); }
+
+// An input that is laid out, and so sharded, like the parameter.
+Tensor beside(const Parameter& parameter, Graph& graph, const std::string& name, const TensorType& type) {
+  return graph.input({.name = name, .axes = parameter.buffer.axes}, type);
+}
+
+// 1 - beta^steps. Where that would cancel in float32, it comes from its series.
+Tensor bias_correction(double beta, Tensor steps) {
+  const Tensor x = steps * std::max(std::log(beta), -100.0);
+  return where(less(x, -0.01), 1 - exp(x), x * (-1 - x * (0.5 + x / 6)));
+}
+
+}  // namespace
+
+Optimizer::Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings)
+    : engine_(&engine), models_(std::move(models)), settings_(settings) {
+  engine.write(kSteps, Array::scalar<std::int32_t>(0));
+  for (const Parameters* model : models_) {
+    for (const Parameter& parameter : model->all()) {
+      const std::vector<std::string> names = state_of(parameter);
+      engine.write_zeros(gradient_buffer(parameter), gradient_type(parameter));
+      engine.write_zeros(names[1], parameter.type);
+      engine.write_zeros(names[2], parameter.type);
+      if (settings.ema_decay) engine.write(names[3], engine.read(names[0]));
+    }
+  }
+  Graph graph;
+  build_update(graph);
+  update_ = engine.compile(graph);
+}
+
+std::string Optimizer::gradient_buffer(const Parameter& parameter) {
+  return "gradient/" + parameter.buffer.name;
+}
+
+TensorType Optimizer::gradient_type(const Parameter& parameter) const {
+  return {settings_.accumulates ? DType::F32 : parameter.type.dtype, parameter.type.shape};
+}
+
+// In the order of op::AdamW's outputs.
+std::vector<std::string> Optimizer::state_of(const Parameter& parameter) const {
+  const std::string& weight = parameter.buffer.name;
+  std::vector names{weight, "first_moment/" + weight, "second_moment/" + weight};
+  if (settings_.ema_decay) names.push_back(std::string(kAveragePrefix) + weight);
+  return names;
+}
+
+TensorTypes Optimizer::state() const {
+  TensorTypes types{{kSteps, {DType::I32, {}}}};
+  for (const Parameters* model : models_)
+    for (const Parameter& parameter : model->all())
+      for (const std::string& name : state_of(parameter)) types[name] = parameter.type;
+  return types;
+}
+
+void Optimizer::add_gradients(Tensor loss) const {
+  Graph& graph = loss.graph();
+  std::vector<const Parameter*> parameters;
+  Tensors weights;
+  for (const Parameters* model : models_) {
+    for (const Parameter& parameter : model->all()) {
+      parameters.push_back(&parameter);
+      weights.push_back(parameter(graph));
+    }
+  }
+  const Tensor keep = less(0.0, graph.input(kKeep, {}));
+  differentiate(loss, weights, [&](std::size_t i, Tensor gradient) {
+    const std::string name = gradient_buffer(*parameters[i]);
+    if (settings_.accumulates)
+      gradient = where(keep, beside(*parameters[i], graph, name, gradient_type(*parameters[i])), 0.0) + gradient;
+    graph.output(name, gradient);
+  });
+}
+
+void Optimizer::begin_batch(bool first_of_step) {
+  engine_->write(kKeep, Array::scalar(first_of_step ? 0.0F : 1.0F));
+}
+
+void Optimizer::build_update(Graph& graph) const {
+  const auto gradient_of = [&](const Parameter& parameter) {
+    return beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter));
+  };
+  Tensors squares;
+  for (const Parameters* model : models_) {
+    for (const Parameter& parameter : model->all()) {
+      const Tensor gradient = gradient_of(parameter).to(DType::F32);
+      squares.push_back(sum(gradient * gradient).reshape({1}));
+    }
+  }
+  const Tensor norm = sqrt(sum(concat(squares, 0)));
+  graph.output(kNorm, norm);
+
+  using enum op::AdamW::Scalar;
+  Tensors scalars(ScalarCount);
+  const Tensor before = graph.input(kSteps, {DType::I32, {}});
+  const Tensor steps = (before + 1).to(DType::F32);
+  scalars[Apply] = less(norm, std::numeric_limits<double>::infinity());
+  scalars[Key] = bitcast(before, DType::U32) * 0x9e3779b9U;  // the golden ratio spreads the steps' keys apart
+  scalars[GradientScale] =
+      settings_.max_grad_norm ? minimum(*settings_.max_grad_norm / (norm + 1e-6), 1) : graph.fill(1);
+  scalars[RootScale] = 1 / sqrt(bias_correction(settings_.beta2, steps));
+  // As in diffusers, the average forgets quickly at first: its decay is at most t / (9 + t), and 0 at step 1.
+  scalars[AverageRate] = where(less(steps, 2), 1, maximum(9 / (steps + 9), 1 - settings_.ema_decay.value_or(0)));
+  graph.output(kSteps, where(scalars[Apply], before + 1, before));
+
+  for (const Parameters* model : models_) {
+    const Tensor rate = graph.input(rate_buffer(*model), {});
+    scalars[StepSize] = rate / bias_correction(settings_.beta1, steps);
+    scalars[Decay] = rate * settings_.weight_decay;
+    for (const Parameter& parameter : model->all()) {
+      const std::vector<std::string> names = state_of(parameter);
+      Tensors operands = scalars;
+      operands.push_back(gradient_of(parameter));
+      for (const std::string& name : names) operands.push_back(beside(parameter, graph, name, parameter.type));
+      const op::AdamW update{.beta1 = settings_.beta1,
+                             .beta2 = settings_.beta2,
+                             .epsilon = settings_.epsilon,
+                             .salt = Random(settings_.seed, "rounding of " + names[0]).bits()};
+      const Tensors updated = graph.add(update, operands, std::vector(names.size(), parameter.type));
+      for (std::size_t i = 0; i < names.size(); ++i) graph.output(names[i], updated[i]);
+    }
+  }
+}
+
+float Optimizer::update(const std::vector<double>& learning_rates) {
+  for (std::size_t i = 0; i < models_.size(); ++i)
+    engine_->write(rate_buffer(*models_[i]), Array::scalar(static_cast<float>(learning_rates.at(i))));
+  update_->run();
+  return engine_->read(kNorm).values<float>()[0];
+}
+
+}  // namespace brume

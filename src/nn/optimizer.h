@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nn/parameters.h"
+
+namespace brume {
+
+struct OptimizerSettings {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+  std::optional<double> max_grad_norm;  // over all models together
+  std::optional<double> ema_decay;      // keeps a moving average of the weights, in buffers "ema/<weight's>"
+  bool accumulates = false;             // over several batches a step, so gradients are held in float32
+  std::uint64_t seed = 0;               // of the stochastic rounding
+};
+
+// AdamW with clipping and a moving average. Moments and averages have the type of their weights.
+class Optimizer {
+ public:
+  static constexpr std::string_view kAveragePrefix = "ema/";
+
+  // The models' weights must be in the engine already. The state starts fresh.
+  Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings);
+
+  // Adds the backward pass of `loss` to its graph, with outputs that gather the gradients for update().
+  void add_gradients(Tensor loss) const;
+
+  // Call before running such a graph: whether its gradients replace those gathered so far, or add to them.
+  void begin_batch(bool first_of_step);
+
+  // Takes one step, at a learning rate for each model, and returns the gradients' norm before clipping. If that
+  // is not finite, nothing changes.
+  float update(const std::vector<double>& learning_rates);
+
+  // Every buffer that an exact resume needs, the weights among them, in the resident layout.
+  [[nodiscard]] TensorTypes state() const;
+
+  [[nodiscard]] static std::string gradient_buffer(const Parameter& parameter);
+
+ private:
+  [[nodiscard]] TensorType gradient_type(const Parameter& parameter) const;
+  [[nodiscard]] std::vector<std::string> state_of(const Parameter& parameter) const;
+  void build_update(Graph& graph) const;
+
+  Engine* engine_;
+  std::vector<const Parameters*> models_;
+  OptimizerSettings settings_;
+  std::unique_ptr<Program> update_;
+};
+
+}  // namespace brume

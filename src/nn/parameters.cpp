@@ -1,0 +1,138 @@
+#include "nn/parameters.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+#include "base/random.h"
+
+namespace brume {
+namespace {
+
+// "3 missing: a, b, c", cut short when there are many.
+std::string listed(std::string_view kind, const std::vector<std::string>& items) {
+  constexpr std::size_t kMostShown = 8;
+  if (items.empty()) return {};
+  std::string text = std::format("\n  {} {}:", items.size(), kind);
+  for (std::size_t i = 0; i < std::min(items.size(), kMostShown); ++i) text += "\n    " + items[i];
+  return items.size() > kMostShown ? text + "\n    ..." : text;
+}
+
+bool is_finite(const Array& array) {
+  unsigned infinite = 0;  // counted without a branch, so that it vectorises
+  const auto scan = [&]<class T>(std::span<T> values, std::uint32_t exponent) {
+#pragma omp parallel for simd reduction(| : infinite) if (parallel : values.size() > 100'000)
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
+      infinite |= static_cast<unsigned>((std::bit_cast<Bits>(values[i]) & exponent) == exponent);
+    }
+  };
+  if (array.dtype() == DType::BF16) scan(array.values<BFloat16>(), 0x7f80U);
+  if (array.dtype() == DType::F32) scan(array.values<float>(), 0x7f800000U);
+  return infinite == 0;
+}
+
+Array initial_values(const ParameterSpec& spec, Random random) {
+  const auto [kind, value] = spec.init;
+  if (kind == Init::Kind::Uniform) return random.uniform(spec.shape, -value, value);
+  const Array values = kind == Init::Kind::Normal ? random.normal(spec.shape) : Array(DType::F32, spec.shape);
+  for (float& x : values.values<float>()) x = kind == Init::Kind::Normal ? x * value : value;
+  return values;
+}
+
+}  // namespace
+
+Array Parameter::to_resident(const Array& stored) const {
+  return spec.channels_last ? channels_last(stored) : stored;
+}
+
+Array Parameter::to_stored(const Array& resident) const {
+  return spec.channels_last ? channels_first(resident) : resident;
+}
+
+Scope Parameters::root() { return {*this, {}}; }
+
+const Parameter& Parameters::declare(const std::string& name, ParameterSpec spec) {
+  Shape resident = spec.shape;
+  if (spec.channels_last) std::rotate(resident.begin() + 1, resident.begin() + 2, resident.end());
+  op::Input buffer{.name = model_ + "/" + name, .axes = spec.axes, .constant = storage_.frozen};
+  return all_.emplace_back(name, std::move(buffer), TensorType{storage_.dtype, resident}, std::move(spec));
+}
+
+Index Parameters::count() const {
+  Index total = 0;
+  for (const Parameter& parameter : all_) total += parameter.type.size();
+  return total;
+}
+
+void Parameters::check(const TensorTypes& stored, std::string_view where) const {
+  std::vector<std::string> missing;
+  std::vector<std::string> misshapen;
+  TensorTypes rest = stored;
+  for (const Parameter& parameter : all_) {
+    const auto found = rest.extract(parameter.name);
+    if (!found) {
+      missing.push_back(parameter.name);
+    } else if (found.mapped().shape != parameter.spec.shape || !is_float(found.mapped().dtype)) {
+      misshapen.push_back(std::format("{} is {}, not floats of {}", parameter.name, to_string(found.mapped()),
+                                      to_string(parameter.spec.shape)));
+    }
+  }
+  std::vector<std::string> surplus;
+  for (const auto& [name, type] : rest) surplus.push_back(name);
+  const std::string problems =
+      listed("missing", missing) + listed("misshapen", misshapen) + listed("not in the model", surplus);
+  if (!problems.empty())
+    fail<InputError>("The tensors of {} do not fit the {} that its configuration describes.{}\n"
+                     "Check that the weights and config.json come from the same model.",
+                     where, model_, problems);
+}
+
+void Parameters::load(Engine& engine, const TensorTypes& stored,
+                      const std::function<Array(const std::string&)>& read, std::string_view where) const {
+  check(stored, where);
+  for (const Parameter& parameter : all_) {
+    const Array values = parameter.to_resident(read(parameter.name).to(storage_.dtype));
+    if (!is_finite(values))
+      fail<InputError>("Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
+                       "diverged: use another copy.",
+                       parameter.name, where);
+    engine.write(parameter.buffer.name, values);
+  }
+}
+
+void Parameters::initialize(Engine& engine, std::uint64_t seed) const {
+  for (const Parameter& parameter : all_) {
+    const Array values = initial_values(parameter.spec, Random(seed, parameter.buffer.name));
+    engine.write(parameter.buffer.name, parameter.to_resident(values.to(storage_.dtype)));
+  }
+}
+
+void Parameters::release(Engine& engine) const { engine.release(model_ + "/"); }
+
+void Parameters::save(Engine& engine, const Path& file, std::string_view prefix) const {
+  TensorTypes types;
+  std::map<std::string, const Parameter*> by_name;
+  for (const Parameter& parameter : all_) {
+    types[parameter.name] = {storage_.dtype, parameter.spec.shape};
+    by_name[parameter.name] = &parameter;
+  }
+  const auto fetch = [&](const std::string& name) {
+    const Parameter& parameter = *by_name.at(name);
+    return parameter.to_stored(engine.read(std::string(prefix) + parameter.buffer.name));
+  };
+  write_safetensors(file, types, fetch, {{"format", "pt"}});
+}
+
+Scope Scope::operator/(std::string_view name) const {
+  return {*parameters_, path_.empty() ? std::string(name) : std::format("{}.{}", path_, name)};
+}
+
+const Parameter& Scope::declare(std::string_view name, ParameterSpec spec) const {
+  return parameters_->declare((*this / name).path_, std::move(spec));
+}
+
+Graph::Within Scope::block(Tensor x) const { return {x.graph(), {.block = parameters_->model() + "/" + path_}}; }
+
+}  // namespace brume

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/safetensors.h"
+#include "engine/engine.h"
+#include "graph/graph.h"
+
+namespace brume {
+
+// How a parameter starts when a model is trained from scratch.
+struct Init {
+  enum class Kind : std::uint8_t { Constant, Uniform, Normal };
+  Kind kind = Kind::Constant;
+  float value = 0;  // the constant, the bound or the deviation
+};
+
+struct ParameterSpec {
+  Shape shape;  // as in diffusers' files
+  Init init;
+  AxisNames axes;               // of the resident layout
+  bool channels_last = false;  // resident with axis 1 moved to the end, as convolutions want
+};
+
+// One weight of a model. Its values live in the engine's buffer "<model>/<name>".
+struct Parameter {
+  std::string name;  // as in diffusers' files
+  op::Input buffer;
+  TensorType type;  // resident
+  ParameterSpec spec;
+
+  // Its tensor in a graph.
+  Tensor operator()(Graph& graph) const { return graph.input(buffer, type); }
+
+  // Between the layout of files and the resident one, for the weight or anything shaped like it.
+  [[nodiscard]] Array to_resident(const Array& stored) const;
+  [[nodiscard]] Array to_stored(const Array& resident) const;
+};
+
+class Scope;
+
+// All the weights of one model. Layers declare theirs while they are constructed, and must not outlive it.
+class Parameters {
+ public:
+  struct Storage {
+    DType dtype = DType::F32;
+    bool frozen = false;  // hold frozen weights in the type of the activations, so that they are packed once
+  };
+
+  Parameters(std::string model, Storage storage) : model_(std::move(model)), storage_(storage) {}
+  Parameters(const Parameters&) = delete;
+  Parameters& operator=(const Parameters&) = delete;
+
+  [[nodiscard]] const std::string& model() const { return model_; }  // "unet"
+  [[nodiscard]] Scope root();
+  const Parameter& declare(const std::string& name, ParameterSpec spec);
+
+  [[nodiscard]] const std::deque<Parameter>& all() const { return all_; }
+  [[nodiscard]] Index count() const;  // of scalars
+
+  // An InputError lists the tensors that `stored` lacks, has to spare or has in another shape or kind.
+  void check(const TensorTypes& stored, std::string_view where) const;
+
+  // Checks, then moves the tensors to the engine one at a time. One that is not finite is an InputError.
+  void load(Engine& engine, const TensorTypes& stored, const std::function<Array(const std::string&)>& read,
+            std::string_view where) const;
+  void initialize(Engine& engine, std::uint64_t seed) const;
+  void release(Engine& engine) const;
+
+  // Writes the weights as diffusers does, or the buffers that have `prefix` before their names ("ema/").
+  void save(Engine& engine, const Path& file, std::string_view prefix = {}) const;
+
+ private:
+  std::string model_;
+  Storage storage_;
+  std::deque<Parameter> all_;
+};
+
+// A place in a model's tree of names, such as "down_blocks.1.resnets.0".
+class Scope {
+ public:
+  Scope(Parameters& parameters, std::string path) : parameters_(&parameters), path_(std::move(path)) {}
+
+  [[nodiscard]] Scope operator/(std::string_view name) const;
+  [[nodiscard]] Scope operator/(Index number) const { return *this / std::to_string(number); }
+
+  [[nodiscard]] const Parameter& declare(std::string_view name, ParameterSpec spec) const;
+
+  // Until the result is destroyed, nodes added to x's graph belong to this block. Blocks are the units of
+  // rematerialisation, weight streaming and profiles: a residual block or a transformer layer.
+  [[nodiscard]] Graph::Within block(Tensor x) const;
+
+ private:
+  Parameters* parameters_;
+  std::string path_;
+};
+
+}  // namespace brume
