@@ -1,0 +1,20 @@
+# Trains a small text-to-image model from nothing, on built-in drawings of coloured shapes.
+pretrained_model_name_or_path: builtin:tiny-pixels
+train_new_unet: true
+train_new_text_encoder: true
+train_text_encoder: true
+
+dataset_type: shapes
+resolution: 32
+caption_dropout: 0.1
+
+per_device_batch_size: 16
+max_train_steps: 1000
+learning_rate: 1.0e-3
+text_encoder_learning_rate: 1.0e-3
+lr_schedule: cosine
+warmup_steps_fraction: 0.05
+
+prompt: a red circle
+num_inference_steps: 20
+guidance_scale: 3

@@ -1,0 +1,185 @@
+#include "config/options.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "config/built_in.h"
+#include "config/schema.h"
+#include "config/settings.h"
+#include "config/spelling.h"
+#include "config/values.h"
+
+namespace brume {
+namespace {
+
+constexpr Index kLargestFile = Index{1} << 20;
+
+// Where a value came from. A later layer outranks an earlier one.
+enum class Layer : std::uint8_t { Default, Preset, File, CommandLine };
+
+bool is_preset(const std::string& name) { return std::ranges::contains(preset_names(), name); }
+
+std::string offer_presets(const std::string& typed) {
+  return std::format("Did you mean {}? The presets are {}.", nearest_name(typed, preset_names()),
+                     joined(preset_names()));
+}
+
+class Loader {
+ public:
+  void add_preset(const std::string& name) {
+    add_yaml(built_in_files("").at(name + ".yml"), "Preset " + name, Layer::Preset);
+  }
+
+  void add_yaml(const std::string& text, const std::string& file, Layer layer) {
+    std::vector<Setting> own;
+    for (const Setting& setting : settings_in_yaml(text, file)) {
+      if (setting.key == "base") {
+        const std::string base = Codec<std::string>::read(setting);
+        if (!is_preset(base))
+          refuse(setting, std::format("there is no preset '{:.80}'. {}", base, offer_presets(base)));
+        add_preset(base);
+      } else if (setting.key == "config_version") {
+        if (Codec<Index>::read(setting, Range::at_least(1)) > kConfigVersion)
+          refuse(setting, "a newer version of Brume wrote this file. Update Brume to read it.");
+      } else {
+        own.push_back(setting);
+      }
+    }
+    add(own, layer);
+  }
+
+  void add(const std::vector<Setting>& settings, Layer layer) {
+    for (const Setting& setting : settings) {
+      if (is_group(setting.key)) {
+        reset_group(setting);
+        continue;
+      }
+      const Declaration& declaration = declaration_of(setting);
+      // MaxDiffusion's files leave the scheduler's class empty to say nothing about it.
+      if (declaration.key != setting.key && is_unset(setting, {}, false)) continue;
+      declaration.read(options_, setting, declaration.range);
+      layers_[declaration.key] = layer;
+      if (layer >= Layer::File) options_.given_keys.emplace(declaration.key);
+    }
+  }
+
+  // Where two options exclude each other, the one from the earlier layer gives way.
+  Options settled() && {
+    if (options_.max_train_steps && options_.num_train_epochs) {
+      if (first_yields("max_train_steps", "num_train_epochs", "both set the length of the run")) {
+        options_.max_train_steps.reset();
+      } else {
+        options_.num_train_epochs.reset();
+      }
+    }
+    using enum Options::DatasetType;
+    if (options_.train_data_dir && options_.dataset_type != Auto && options_.dataset_type != Folder) {
+      if (first_yields("dataset_type", "train_data_dir", "name different data")) {
+        options_.dataset_type = Auto;
+      } else {
+        options_.train_data_dir.reset();
+      }
+    }
+    if (options_.train_text_encoder && options_.cache_latents_text_encoder_outputs) {
+      if (layers_["cache_latents_text_encoder_outputs"] >= layers_["train_text_encoder"]) {
+        fail<InputError>(
+            "cache_latents_text_encoder_outputs and train_text_encoder are both on, but the outputs of an "
+            "encoder that trains cannot be cached. Turn one of them off.");
+      }
+      options_.cache_latents_text_encoder_outputs = false;
+    }
+    return std::move(options_);
+  }
+
+ private:
+  // A map replaces the whole group.
+  void reset_group(const Setting& setting) {
+    if (!std::holds_alternative<std::monostate>(setting.value)) {
+      const auto field = std::ranges::find(declarations(), setting.key, &Declaration::group);
+      refuse(setting, std::format("{} takes a map. Give one, or set a field such as {}.", setting.key, field->key));
+    }
+    for (const Declaration& declaration : declarations()) {
+      if (declaration.group() == setting.key) declaration.reset(options_);
+    }
+  }
+
+  bool first_yields(std::string_view first, std::string_view second, std::string_view conflict) {
+    if (layers_[first] == layers_[second])
+      fail<InputError>("{} and {} {}. Give only one of them.", first, second, conflict);
+    return layers_[first] < layers_[second];
+  }
+
+  Options options_;
+  std::map<std::string_view, Layer> layers_;
+};
+
+void check_consistency(const Options& options) {
+  if (options.pretrained_model_name_or_path.empty()) {
+    fail<InputError>(
+        "No model is named. Set pretrained_model_name_or_path, or start the file from a preset with a line "
+        "like 'base: sd15'.");
+  }
+  if (options.run_name.contains('/') || options.run_name == "." || options.run_name == "..") {
+    fail<InputError>("run_name is '{:.80}', but must be the name of one folder. The path to it goes in output_dir.",
+                     options.run_name);
+  }
+  if (!options.max_train_steps && !options.num_train_epochs)
+    fail<InputError>("The run has no length. Set max_train_steps or num_train_epochs.");
+  if (options.dataset_type == Options::DatasetType::Folder && !options.train_data_dir)
+    fail<InputError>("dataset_type is folder, but no folder is named. Set train_data_dir.");
+  if (options.engine == Options::Engine::Native &&
+      (options.hardware == Options::Hardware::Gpu || options.hardware == Options::Hardware::Tpu)) {
+    fail<InputError>("engine is native, which runs only on CPUs, but hardware is {}. Set one of them to auto.",
+                     Codec<Options::Hardware>::write(options.hardware));
+  }
+  if (const auto& bias = options.timestep_bias; bias.strategy == Options::BiasStrategy::Range && bias.begin >= bias.end) {
+    fail<InputError>("timestep_bias.begin ({}) must be less than timestep_bias.end ({}).", bias.begin, bias.end);
+  }
+}
+
+}  // namespace
+
+bool Options::given(std::string_view key) const {
+  return std::ranges::any_of(given_keys, [&](std::string_view full) {
+    return full == key || full.substr(0, full.find('.')) == key;
+  });
+}
+
+Options load_options(const std::string& config, const std::vector<std::string>& overrides) {
+  Loader loader;
+  if (std::error_code absent; is_preset(config)) {
+    loader.add_preset(config);
+  } else if (std::filesystem::exists(config, absent)) {
+    loader.add_yaml(read_file(config, kLargestFile), config, Layer::File);
+  } else if (config.contains('=')) {
+    fail<InputError>("A preset or a YAML file must come before key=value. The presets are {}.",
+                     joined(preset_names()));
+  } else {
+    fail<InputError>("There is no file or preset named '{}'. {}", config, offer_presets(Path(config).stem()));
+  }
+  loader.add(settings_in_overrides(overrides), Layer::CommandLine);
+
+  Options options = std::move(loader).settled();
+  if (options.run_name.empty()) options.run_name = Path(config).stem();
+  options.pretrained_model_name_or_path = expand_home(options.pretrained_model_name_or_path);
+  options.vae = options.vae.transform(expand_home);
+  check_consistency(options);
+  return options;
+}
+
+std::vector<OptionChange> training_changes(const Options& before, const Options& after) {
+  const bool length_counts =
+      !before.learning_rate_schedule_steps &&
+      (before.warmup_steps_fraction > 0 || before.lr_schedule != Options::LrSchedule::Constant);
+  std::vector<OptionChange> changes;
+  for (const Declaration& option : declarations()) {
+    const bool is_length = option.key == "max_train_steps" || option.key == "num_train_epochs";
+    const bool counts = is_length ? length_counts : option.role == Declaration::Role::Training;
+    if (counts && option.write(before) != option.write(after))
+      changes.push_back({std::string(option.key), option.write(before), option.write(after)});
+  }
+  return changes;
+}
+
+}  // namespace brume

@@ -1,0 +1,77 @@
+#include "config/schema.h"
+
+#include <algorithm>
+#include <format>
+
+#include "config/spelling.h"
+#include "config/values.h"
+
+namespace brume {
+namespace {
+
+// MaxDiffusion's place for the sampler.
+constexpr std::string_view kSchedulerClass = "diffusion_scheduler_config._class_name";
+
+// `Member` picks the option from an Options.
+template <class Type, class Member>
+Declaration declare(std::string_view section, std::string_view key, Member, Declaration::Role role, Range range,
+                    std::string_view help) {
+  return {.section = section,
+          .key = key,
+          .role = role,
+          .range = range,
+          .help = help,
+          .is_list = std::same_as<Type, std::vector<std::string>>,
+          .read = [](Options& options, const Setting& setting,
+                     const Range& allowed) { Member{}(options) = Codec<Type>::read(setting, allowed); },
+          .reset =
+              [](Options& options) {
+                const Options defaults;
+                Member{}(options) = Member{}(defaults);
+              },
+          .write = [](const Options& options) { return Codec<Type>::write(Member{}(options)); },
+          .describe = Codec<Type>::describe};
+}
+
+std::vector<Declaration> declare_all() {
+  std::vector<Declaration> table;
+  std::string_view section;
+#define SECTION(title) section = title;
+#define OPTION(Type, key, initial, role, range, help)                                                       \
+  table.push_back(declare<decltype(Options{}.key)>(                                                         \
+      section, #key, [](auto& options) -> auto& { return options.key; }, Declaration::Role::role, Range::range, \
+      help));
+#define GROUP(group)
+#define FIELD(group, Type, key, ...) OPTION(Type, group.key, __VA_ARGS__)
+#define END_GROUP(group)
+#include "config/options.def"
+  return table;
+}
+
+}  // namespace
+
+std::string_view Declaration::group() const { return key.contains('.') ? key.substr(0, key.find('.')) : ""; }
+
+const std::vector<Declaration>& declarations() {
+  static const std::vector<Declaration> table = declare_all();
+  return table;
+}
+
+const Declaration& declaration_of(const Setting& setting) {
+  const std::string_view key = setting.key == kSchedulerClass ? "sampler" : std::string_view(setting.key);
+  std::vector<std::string> keys{"base", std::string(kSchedulerClass)};
+  for (const Declaration& declaration : declarations()) {
+    if (declaration.key == key) return declaration;
+    keys.emplace_back(declaration.key);
+    if (!declaration.group().empty()) keys.emplace_back(declaration.group());
+  }
+  if (key == "base") refuse(setting, "base belongs in a file, and names one preset, like 'base: sd15'.");
+  refuse(setting, std::format("there is no option '{:.80}'. The nearest is {}. `brume config sd15` lists them all.",
+                              key, nearest_name(key, keys)));
+}
+
+bool is_group(std::string_view key) {
+  return !key.empty() && std::ranges::contains(declarations(), key, &Declaration::group);
+}
+
+}  // namespace brume

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+// What files and overrides say, before it is checked against the options' types.
+namespace brume {
+
+struct Setting {
+  using Value = std::variant<std::monostate, std::string, std::vector<std::string>>;
+
+  std::string key;    // dotted for a field of a group
+  Value value;        // null, text as it was written, or a list
+  std::string where;  // "run.yml, line 3"
+};
+
+// Throws an InputError that says where the setting is.
+[[noreturn]] void refuse(const Setting& setting, std::string_view problem);
+
+// In both, a map becomes a null setting of its own key, followed by a setting for each of its entries.
+[[nodiscard]] std::vector<Setting> settings_in_yaml(const std::string& text, const std::string& file);
+[[nodiscard]] std::vector<Setting> settings_in_overrides(const std::vector<std::string>& overrides);
+
+}  // namespace brume
