@@ -98,6 +98,7 @@ Axes identity(std::size_t rank) {
 }
 
 Axes channels_last_order(std::size_t rank) {
+  if (rank < 2) fail("An array of rank {} has no channels.", rank);
   Axes order = identity(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
@@ -130,6 +131,11 @@ void Array::expect(DType dtype) const {
 Array Array::to(DType dtype) const {
   if (dtype == type_.dtype) return *this;
   Array result = uninitialised({dtype, shape()});
+  if (dtype == DType::Bool) {
+    std::ranges::transform(to(DType::F64).values<double>(), result.bytes().begin(),
+                           [](double value) { return static_cast<std::byte>(value != 0); });
+    return result;
+  }
   with_element_type(type_.dtype, [&]<class From>(From) {
     with_element_type(
         dtype, [&]<class To>(To) { convert<To, From>(elements_.get(), result.elements_.get(), size()); });

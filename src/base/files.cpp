@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -27,8 +28,7 @@ std::string last_error() { return std::generic_category().message(errno); }
   fail("Cannot write {}: {}.", file.string(), last_error());
 }
 
-// A hidden neighbour of `path`. The name is fixed, so that what a killed run left is reused and does not pile
-// up.
+// A hidden neighbour of `path`. The name is fixed, so that the leavings of killed runs do not pile up.
 Path beside(const Path& path, std::string_view state) {
   return path.parent_path() / std::format(".{}.{}", path.filename().string(), state);
 }
@@ -40,10 +40,25 @@ void flush_folder(const Path& folder) {
 
 }  // namespace
 
-std::string read_file(const Path& file, Index limit) {
+Path expand_tilde(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
+}
+
+bool is_file(const Path& path) {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(path, absent);
+}
+
+Index size_of_file(const Path& file) {
   std::error_code problem;
   const auto size = static_cast<Index>(std::filesystem::file_size(file, problem));
   if (problem) cannot_read(file, problem.message());
+  return size;
+}
+
+std::string read_file(const Path& file, Index limit) {
+  const Index size = size_of_file(file);
   if (size > limit)
     cannot_read(file, std::format("it has {} bytes, and the limit for such a file is {}", size, limit));
   const Stream stream = open(file, "rb");
@@ -57,6 +72,9 @@ std::shared_ptr<std::byte> map_file(const Path& file, Index offset, Index count)
   if (count == 0) return nullptr;
   const Stream stream = open(file, "rb");
   if (!stream) cannot_read(file, last_error());
+  // Touching a page past the end would be a bus error.
+  if (offset + count > size_of_file(file))
+    cannot_read(file, std::format("it ends before byte {}", offset + count));
   const Index lead = offset % sysconf(_SC_PAGESIZE);
   const Index length = lead + count;
   void* start =
@@ -104,6 +122,10 @@ void write_file(const Path& destination, std::string_view contents) {
 
 void write_folder(const Path& destination, const std::function<void(const Path&)>& fill) {
   namespace fs = std::filesystem;
+  if (!destination.has_filename() && destination.has_relative_path()) {  // "model/"
+    write_folder(destination.parent_path(), fill);
+    return;
+  }
   const Path temporary = beside(destination, "partial");
   fs::remove_all(temporary);
   fs::create_directories(temporary);
@@ -114,8 +136,7 @@ void write_folder(const Path& destination, const std::function<void(const Path&)
     fs::remove_all(temporary, ignored);
     throw;
   }
-  // Not renameat2's exchange, which network file systems lack. The old folder stays whole until the new one
-  // is in.
+  // Not renameat2's exchange, which network file systems lack. The old folder stays whole meanwhile.
   const Path replaced = beside(destination, "replaced");
   if (fs::exists(destination)) {
     fs::remove_all(replaced);

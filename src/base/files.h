@@ -15,6 +15,10 @@ namespace brume {
 
 using Path = std::filesystem::path;
 
+[[nodiscard]] Path expand_tilde(const std::string& path);  // "~/models", as a shell reads it
+[[nodiscard]] bool is_file(const Path& path);              // a regular one, or a link to one
+[[nodiscard]] Index size_of_file(const Path& file);        // an InputError names a missing file
+
 // The whole file. An InputError names it if it cannot be read or is larger than `limit` bytes.
 [[nodiscard]] std::string read_file(const Path& file, Index limit = Index{1} << 30);
 

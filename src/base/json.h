@@ -11,6 +11,7 @@ namespace brume {
 using Json = nlohmann::json;
 
 // An InputError names `where` if the text is not JSON or is nested more than 64 deep.
+// Python's Infinity is read as the largest float32, and its NaN as null.
 [[nodiscard]] Json parse_json(std::string_view text, std::string_view where);
 
 [[nodiscard]] Json read_json(const Path& file);  // of at most 256 MiB

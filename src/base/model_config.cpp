@@ -36,23 +36,13 @@ ModelConfig::ModelConfig(std::string_view text, std::string name) : name_(std::m
     fail<InputError>("{} is larger than {} bytes, so it is not a model's configuration.", name_,
                      kLargestFile);
   }
-  // Python writes this token, which is not JSON, into the file of every DPM-Solver scheduler.
-  constexpr std::string_view kInfinity = "-Infinity";
-  std::string json(text);
-  if (const auto at = json.find(kInfinity); at != std::string::npos)
-    json.replace(at, kInfinity.size(), "null");
-  settings_ = std::make_shared<const Json>(parse_json(json, name_));
+  settings_ = std::make_shared<const Json>(parse_json(text, name_));
   if (!settings_->is_object()) fail<InputError>("{} must hold a JSON object of settings.", name_);
 }
 
 ModelConfig ModelConfig::read(const Path& file) { return {read_file(file, kLargestFile), file.string()}; }
 
-std::string ModelConfig::text() const {
-  Json settings = *settings_;
-  // Read from -Infinity, which is its default. diffusers cannot use null there.
-  if (is_null("lambda_min_clipped")) settings.erase("lambda_min_clipped");
-  return settings.dump(2) + '\n';
-}
+std::string ModelConfig::text() const { return settings_->dump(2) + '\n'; }
 
 ModelConfig ModelConfig::with(std::string_view key, std::string_view json) const {
   Json settings = *settings_;

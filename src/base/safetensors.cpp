@@ -60,17 +60,32 @@ Index checked_bytes(const TensorType& type) {
   return bytes;
 }
 
+bool are_counts(const Json& list) {
+  return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
+}
+
+// The format allows no gap, overlap or tail, which is how a shifted or doubled download shows.
+void check_coverage(const Path& file, std::vector<std::array<Index, 2>> spans, Index data_size) {
+  std::ranges::sort(spans);
+  Index covered = 0;
+  for (const auto [begin, end] : spans) {
+    if (begin != covered) damaged(file, "its tensors overlap or leave a gap");
+    covered = end;
+  }
+  if (covered != data_size)
+    damaged(file, std::format("it has {} bytes after its last tensor", data_size - covered));
+}
+
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(Path file) : path_(std::move(file)) {
-  std::error_code problem;
-  const auto file_size = static_cast<Index>(std::filesystem::file_size(path_, problem));
-  if (problem) fail<InputError>("Cannot read {}: {}.", path_.string(), problem.message());
+  const Index file_size = size_of_file(path_);
   const std::string text = read_header(path_, file_size);
   const Index data_start = kLengthBytes + std::ssize(text);
+  if (!text.starts_with('{')) damaged(path_, "its header is not a table of tensors");
   const Json header = parse_json(text, std::format("The header of {}", path_.string()));
-  if (!header.is_object()) damaged(path_, "its header is not a table of tensors");
 
+  std::vector<std::array<Index, 2>> spans;
   for (const auto& [name, entry] : header.items()) {
     try {
       if (name == "__metadata__") {
@@ -83,6 +98,10 @@ SafetensorsFile::SafetensorsFile(Path file) : path_(std::move(file)) {
         fail<InputError>("{}: tensor {} has the type {}, which Brume cannot read.", path_.string(), name,
                          code);
       }
+      if (!are_counts(entry.at("shape")) || !are_counts(entry.at("data_offsets"))) {
+        damaged(path_,
+                std::format("the shape and offsets of tensor {} are not lists of whole numbers", name));
+      }
       TensorType type{known->dtype, entry.at("shape").get<Shape>()};
       const auto [begin, end] = entry.at("data_offsets").get<std::array<Index, 2>>();
       if (begin < 0 || end < begin || end - begin != checked_bytes(type)) {
@@ -91,10 +110,12 @@ SafetensorsFile::SafetensorsFile(Path file) : path_(std::move(file)) {
       if (end > file_size - data_start) damaged(path_, std::format("it ends before tensor {} does", name));
       types_.emplace(name, std::move(type));
       offsets_.emplace(name, data_start + begin);
+      spans.push_back({begin, end});
     } catch (const Json::exception&) {
       damaged(path_, std::format("the entry for {} is malformed", name));
     }
   }
+  check_coverage(path_, std::move(spans), file_size - data_start);
 }
 
 Array SafetensorsFile::read(const std::string& name) const {

@@ -62,7 +62,9 @@ using Choices = std::vector<Choice<Enum>>;
   return {{Ddim, "ddim", {"DDIMScheduler", "FlaxDDIMScheduler"}},
           {Pndm, "pndm", {"PNDMScheduler", "FlaxPNDMScheduler"}},
           {Euler, "euler", {"EulerDiscreteScheduler", "FlaxEulerDiscreteScheduler"}},
-          {DpmSolver, "dpm++", {"dpmsolver++", "DPMSolverMultistepScheduler", "FlaxDPMSolverMultistepScheduler"}}};
+          {DpmSolver,
+           "dpm++",
+           {"dpmsolver++", "DPMSolverMultistepScheduler", "FlaxDPMSolverMultistepScheduler"}}};
 }
 
 [[nodiscard]] inline Choices<Options::Spacing> choices(Options::Spacing) {

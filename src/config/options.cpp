@@ -97,7 +97,8 @@ class Loader {
   void reset_group(const Setting& setting) {
     if (!std::holds_alternative<std::monostate>(setting.value)) {
       const auto field = std::ranges::find(declarations(), setting.key, &Declaration::group);
-      refuse(setting, std::format("{} takes a map. Give one, or set a field such as {}.", setting.key, field->key));
+      refuse(setting,
+             std::format("{} takes a map. Give one, or set a field such as {}.", setting.key, field->key));
     }
     for (const Declaration& declaration : declarations()) {
       if (declaration.group() == setting.key) declaration.reset(options_);
@@ -121,20 +122,27 @@ void check_consistency(const Options& options) {
         "like 'base: sd15'.");
   }
   if (options.run_name.contains('/') || options.run_name == "." || options.run_name == "..") {
-    fail<InputError>("run_name is '{:.80}', but must be the name of one folder. The path to it goes in output_dir.",
-                     options.run_name);
+    fail<InputError>(
+        "run_name is '{:.80}', but must be the name of one folder. The path to it goes in output_dir.",
+        options.run_name);
   }
   if (!options.max_train_steps && !options.num_train_epochs)
     fail<InputError>("The run has no length. Set max_train_steps or num_train_epochs.");
   if (options.dataset_type == Options::DatasetType::Folder && !options.train_data_dir)
     fail<InputError>("dataset_type is folder, but no folder is named. Set train_data_dir.");
+  if (options.train_new_text_encoder && !options.train_text_encoder)
+    fail<InputError>(
+        "train_new_text_encoder would leave the text encoder random. Set train_text_encoder too.");
   if (options.engine == Options::Engine::Native &&
       (options.hardware == Options::Hardware::Gpu || options.hardware == Options::Hardware::Tpu)) {
-    fail<InputError>("engine is native, which runs only on CPUs, but hardware is {}. Set one of them to auto.",
-                     Codec<Options::Hardware>::write(options.hardware));
+    fail<InputError>(
+        "engine is native, which runs only on CPUs, but hardware is {}. Set one of them to auto.",
+        Codec<Options::Hardware>::write(options.hardware));
   }
-  if (const auto& bias = options.timestep_bias; bias.strategy == Options::BiasStrategy::Range && bias.begin >= bias.end) {
-    fail<InputError>("timestep_bias.begin ({}) must be less than timestep_bias.end ({}).", bias.begin, bias.end);
+  if (const auto& bias = options.timestep_bias;
+      bias.strategy == Options::BiasStrategy::Range && bias.begin >= bias.end) {
+    fail<InputError>("timestep_bias.begin ({}) must be less than timestep_bias.end ({}).", bias.begin,
+                     bias.end);
   }
 }
 
@@ -162,8 +170,6 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
 
   Options options = std::move(loader).settled();
   if (options.run_name.empty()) options.run_name = Path(config).stem();
-  options.pretrained_model_name_or_path = expand_home(options.pretrained_model_name_or_path);
-  options.vae = options.vae.transform(expand_home);
   check_consistency(options);
   return options;
 }

@@ -16,7 +16,8 @@ std::string comment(std::string_view text, std::string_view indent) {
   std::string lines;
   std::string line = std::format("{}#", indent);
   for (const auto word : std::views::split(text, ' ')) {
-    if (line.size() + 1 + word.size() > kColumns) lines += std::exchange(line, std::format("{}#", indent)) + '\n';
+    if (line.size() + 1 + word.size() > kColumns)
+      lines += std::exchange(line, std::format("{}#", indent)) + '\n';
     line += ' ';
     line += std::string_view(word);
   }
@@ -32,12 +33,14 @@ std::string to_yaml(const Options& options, bool with_help) {
   for (const Declaration& option : declarations()) {
     const bool secret = option.role == Declaration::Role::Secret;
     if (secret && !with_help) continue;
-    if (std::exchange(section, option.section) != option.section) yaml += std::format("\n# == {} ==\n", section);
+    if (std::exchange(section, option.section) != option.section)
+      yaml += std::format("\n# == {} ==\n", section);
     if (std::exchange(group, option.group()) != option.group() && !group.empty())
       yaml += std::format("{}{}:\n", with_help ? "\n" : "", group);
     const std::string_view indent = group.empty() ? "" : "  ";
     const std::string_view name = group.empty() ? option.key : option.key.substr(group.size() + 1);
-    if (with_help) yaml += '\n' + comment(std::format("{} [{}]", option.help, option.describe(option.range)), indent);
+    if (with_help)
+      yaml += '\n' + comment(std::format("{} [{}]", option.help, option.describe(option.range)), indent);
     yaml += secret ? std::format("# {}: (not shown)\n", name)
                    : std::format("{}{}: {}\n", indent, name, option.write(options));
   }
@@ -50,7 +53,8 @@ std::string options_reference() {
   std::string_view section;
   for (const Declaration& option : declarations()) {
     if (std::exchange(section, option.section) != option.section)
-      markdown += std::format("\n## {}\n\n| Key | Default | Values | Meaning |\n|---|---|---|---|\n", section);
+      markdown +=
+          std::format("\n## {}\n\n| Key | Default | Values | Meaning |\n|---|---|---|---|\n", section);
     const std::string initial = option.write(defaults);
     markdown += std::format("| `{}`{} | {} | {} | {} |\n", option.key,
                             option.role == Declaration::Role::Training ? " †" : "",

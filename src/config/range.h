@@ -14,7 +14,7 @@ struct Range {
   bool excludes_high = false;
   bool allows_minus_one = false;
   std::optional<double> unset_by;  // this number means unset, and so does -1
-  bool keeps_empty_text = false;      // which otherwise means unset
+  bool keeps_empty_text = false;   // which otherwise means unset
 
   [[nodiscard]] Range below(this Range range, double limit);
   [[nodiscard]] Range or_minus_one(this Range range);

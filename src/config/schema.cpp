@@ -14,8 +14,8 @@ constexpr std::string_view kSchedulerClass = "diffusion_scheduler_config._class_
 
 // `Member` picks the option from an Options.
 template <class Type, class Member>
-Declaration declare(std::string_view section, std::string_view key, Member, Declaration::Role role, Range range,
-                    std::string_view help) {
+Declaration declare(std::string_view section, std::string_view key, Member, Declaration::Role role,
+                    Range range, std::string_view help) {
   return {.section = section,
           .key = key,
           .role = role,
@@ -37,10 +37,10 @@ std::vector<Declaration> declare_all() {
   std::vector<Declaration> table;
   std::string_view section;
 #define SECTION(title) section = title;
-#define OPTION(Type, key, initial, role, range, help)                                                       \
-  table.push_back(declare<decltype(Options{}.key)>(                                                         \
-      section, #key, [](auto& options) -> auto& { return options.key; }, Declaration::Role::role, Range::range, \
-      help));
+#define OPTION(Type, key, initial, role, range, help)                                             \
+  table.push_back(declare<decltype(Options{}.key)>(                                               \
+      section, #key, [](auto& options) -> auto& { return options.key; }, Declaration::Role::role, \
+      Range::range, help));
 #define GROUP(group)
 #define FIELD(group, Type, key, ...) OPTION(Type, group.key, __VA_ARGS__)
 #define END_GROUP(group)
@@ -66,8 +66,9 @@ const Declaration& declaration_of(const Setting& setting) {
     if (!declaration.group().empty()) keys.emplace_back(declaration.group());
   }
   if (key == "base") refuse(setting, "base belongs in a file, and names one preset, like 'base: sd15'.");
-  refuse(setting, std::format("there is no option '{:.80}'. The nearest is {}. `brume config sd15` lists them all.",
-                              key, nearest_name(key, keys)));
+  refuse(setting,
+         std::format("there is no option '{:.80}'. The nearest is {}. `brume config sd15` lists them all.",
+                     key, nearest_name(key, keys)));
 }
 
 bool is_group(std::string_view key) {

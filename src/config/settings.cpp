@@ -28,8 +28,9 @@ YAML::Node parse(const std::string& text, const Locate& locate) {
   try {
     const YAML::Node root = YAML::Load(text);
     if (root.size() > 0 && has_second_document(text))
-      fail<InputError>("{}: more text follows the end of the YAML document. Remove it, or the '---' before it.",
-                       locate(YAML::Mark::null_mark()));
+      fail<InputError>(
+          "{}: more text follows the end of the YAML document. Remove it, or the '---' before it.",
+          locate(YAML::Mark::null_mark()));
     return root;
   } catch (const YAML::DeepRecursion& problem) {
     fail<InputError>("{}: the YAML is nested too deep.", locate(problem.mark));
@@ -41,21 +42,24 @@ YAML::Node parse(const std::string& text, const Locate& locate) {
   }
 }
 
-void add_setting(Setting setting, const YAML::Node& node, const Locate& locate, std::vector<Setting>& settings) {
+void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
+                 std::vector<Setting>& settings) {
   if (node.IsScalar()) setting.value = node.Scalar();
   if (node.IsSequence()) {
     auto& items = setting.value.emplace<std::vector<std::string>>();
     for (const YAML::Node& item : node) {
       if (!item.IsScalar())
-        refuse(setting, std::format("item {} of {:.80} is not text. Put it in quotes.", items.size() + 1, setting.key));
+        refuse(setting, std::format("item {} of {:.80} is not text. Put it in quotes.", items.size() + 1,
+                                    setting.key));
       items.push_back(item.Scalar());
     }
   }
   settings.push_back(setting);
   if (!node.IsMap()) return;
   if (!is_group(setting.key)) {
-    refuse(setting, std::format("{} takes no keys of its own. Check the indentation, or put the value in quotes.",
-                                declaration_of(setting).key));
+    refuse(setting,
+           std::format("{} takes no keys of its own. Check the indentation, or put the value in quotes.",
+                       declaration_of(setting).key));
   }
   for (const auto& entry : node) {
     add_setting({.key = setting.key + '.' + entry.first.Scalar(), .where = locate(entry.first.Mark())},
@@ -78,7 +82,8 @@ std::vector<Setting> settings_in_yaml(const std::string& text, const std::string
     fail<InputError>("{} is not a list of options. Write one to a line, like 'learning_rate: 1e-5'.", file);
   std::vector<Setting> settings;
   for (const auto& entry : root)
-    add_setting({.key = entry.first.Scalar(), .where = locate(entry.first.Mark())}, entry.second, locate, settings);
+    add_setting({.key = entry.first.Scalar(), .where = locate(entry.first.Mark())}, entry.second, locate,
+                settings);
   return settings;
 }
 
@@ -90,7 +95,8 @@ std::vector<Setting> settings_in_overrides(const std::vector<std::string>& overr
     // The argument is not repeated: it may be a token that a space cut off from its key.
     if (equals == std::string::npos) {
       fail<InputError>(
-          "{}: the argument after {:.80} is not key=value. Put no spaces around '=', and quote a value that has "
+          "{}: the argument after {:.80} is not key=value. Put no spaces around '=', and quote a value that "
+          "has "
           "spaces: prompt=\"a red circle\".",
           where, settings.empty() ? "the configuration" : settings.back().key);
     }
@@ -98,8 +104,8 @@ std::vector<Setting> settings_in_overrides(const std::vector<std::string>& overr
     const Setting setting{argument.substr(0, equals), text, where};
     // Only maps and lists are parsed, so that any other value stays as it was typed.
     const bool structured = is_group(setting.key) ? text.starts_with('{')
-                                                  : declaration_of(setting).is_list && text.starts_with('[') &&
-                                                        text.ends_with(']');
+                                                  : declaration_of(setting).is_list &&
+                                                        text.starts_with('[') && text.ends_with(']');
     if (structured) {
       const auto locate = [&](const YAML::Mark&) { return std::format("{}, in {}", where, setting.key); };
       add_setting({.key = setting.key, .where = where}, parse(text, locate), locate, settings);

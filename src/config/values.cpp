@@ -15,7 +15,8 @@ std::optional<Number> parse_number(std::string text) {
   if (text.starts_with('+')) text.erase(0, 1);
   Number number{};
   const auto [stop, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (problem != std::errc{} || stop != text.data() + text.size() || !std::isfinite(number)) return std::nullopt;
+  if (problem != std::errc{} || stop != text.data() + text.size() || !std::isfinite(number))
+    return std::nullopt;
   return number;
 }
 
@@ -23,15 +24,16 @@ std::optional<Number> parse_number(std::string text) {
 std::optional<Index> parse_whole_number(const std::string& text) {
   if (const auto exact = parse_number<Index>(text)) return exact;
   const auto real = parse_number<double>(text);
-  if (!real || *real != std::trunc(*real) || std::abs(*real) > 0x1p53 || text.ends_with(".000")) return std::nullopt;
+  if (!real || *real != std::trunc(*real) || std::abs(*real) > 0x1p53 || text.ends_with(".000"))
+    return std::nullopt;
   return static_cast<Index>(*real);
 }
 
 template <class Number>
 Number in_range(std::optional<Number> number, const Setting& setting, const Range& range) {
   if (number && range.contains(static_cast<double>(*number))) return *number;
-  refuse(setting, std::format("{} is '{:.80}', but must be {}.", setting.key, Codec<std::string>::read(setting),
-                              Codec<Number>::describe(range)));
+  refuse(setting, std::format("{} is '{:.80}', but must be {}.", setting.key,
+                              Codec<std::string>::read(setting), Codec<Number>::describe(range)));
 }
 
 void require_utf8(const std::string& text, const Setting& setting) {
@@ -48,7 +50,8 @@ std::string Codec<std::string>::read(const Setting& setting, const Range&) {
   if (std::holds_alternative<std::monostate>(setting.value)) return "";
   const auto* text = std::get_if<std::string>(&setting.value);
   if (!text) {
-    refuse(setting, std::format("{} takes one value, not a list. Put text that has brackets in quotes.", setting.key));
+    refuse(setting,
+           std::format("{} takes one value, not a list. Put text that has brackets in quotes.", setting.key));
   }
   require_utf8(*text, setting);
   return *text;
@@ -61,7 +64,7 @@ Path Codec<Path>::read(const Setting& setting, const Range&) {
   const std::string text = Codec<std::string>::read(setting);
   if (text.empty() || text.contains("://"))
     refuse(setting, std::format("{} must be a path on this machine.", setting.key));
-  return expand_home(text);
+  return expand_tilde(text);
 }
 
 std::vector<std::string> Codec<std::vector<std::string>>::read(const Setting& setting, const Range&) {
@@ -98,12 +101,13 @@ void refuse_choice(const Setting& setting, const std::string& nearest, const std
   const std::string typed = Codec<std::string>::read(setting);
   const std::string word = lower_case(typed);
   if (setting.key.ends_with("_dtype") && (word == "float16" || word == "fp16" || word == "half")) {
-    refuse(setting, std::format("{} cannot be float16, which overflows in these models and is only a format for "
-                                "files. Use bfloat16, which takes the same memory.",
-                                setting.key));
+    refuse(setting,
+           std::format("{} cannot be float16, which overflows in these models and is only a format for "
+                       "files. Use bfloat16, which takes the same memory.",
+                       setting.key));
   }
-  refuse(setting, std::format("{} cannot be '{:.80}'. Did you mean {}? The choices are {}.", setting.key, typed,
-                              nearest, all));
+  refuse(setting, std::format("{} cannot be '{:.80}'. Did you mean {}? The choices are {}.", setting.key,
+                              typed, nearest, all));
 }
 
 bool is_unset(const Setting& setting, const Range& range, bool takes_text) {
@@ -113,11 +117,6 @@ bool is_unset(const Setting& setting, const Range& range, bool takes_text) {
   if (takes_text) return false;
   const auto number = parse_number<double>(text);
   return number ? range.means_unset(*number) : text == "null" || text == "none";
-}
-
-std::string expand_home(const std::string& path) {
-  const char* home = std::getenv("HOME");
-  return home && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
 }  // namespace brume

@@ -100,7 +100,4 @@ struct Codec<std::optional<T>> : Codec<T> {
   static std::string write(const std::optional<T>& value) { return value ? Codec<T>::write(*value) : "null"; }
 };
 
-// Replaces a leading "~/", which neither YAML nor every shell does.
-[[nodiscard]] std::string expand_home(const std::string& path);
-
 }  // namespace brume

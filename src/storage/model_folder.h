@@ -33,6 +33,7 @@ class ModelFolder {
   // For messages: what was opened, followed by the subfolder, and by the file.
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string describe(std::string_view file) const;
+  [[nodiscard]] std::string advice() const;  // what to do about a missing file
 
   [[nodiscard]] bool contains(std::string_view file) const;
 

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace brume {
+
+// One visitor made of several lambdas.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+
+}  // namespace brume

@@ -1,0 +1,130 @@
+#include "storage/hub_cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace brume {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file that keeps what it held before it was opened.
+class SharedFile {
+ public:
+  explicit SharedFile(Path path) : path_(std::move(path)) {
+    fs::create_directories(path_.parent_path());
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    check(descriptor_);
+  }
+  SharedFile(const SharedFile&) = delete;
+  SharedFile& operator=(const SharedFile&) = delete;
+  ~SharedFile() { close(descriptor_); }
+
+  // Until it is closed. Some network file systems have no locks; there, rivals write equal bytes to equal
+  // places.
+  void lock(const std::string& purpose) const {
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+    log::info("Waiting for another process that is downloading {}.", purpose);
+    check(flock(descriptor_, LOCK_EX));
+  }
+
+  void write(Index position, std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const Index written = pwrite(descriptor_, bytes.data(), bytes.size(), position);
+      check(written);
+      position += written;
+      bytes.remove_prefix(written);
+    }
+  }
+
+  void flush() const { check(fsync(descriptor_)); }
+
+ private:
+  void check(Index result) const {
+    if (result < 0) throw fs::filesystem_error("", path_, {errno, std::generic_category()});
+  }
+
+  Path path_;
+  int descriptor_ = -1;
+};
+
+// Extends `partial` to the blob's size, and says whether that made it the blob.
+bool complete(const Path& partial, const Blob& blob, const HubCache::Download& download) {
+  const SharedFile out(partial);
+  const Index have = size_of_file(partial);
+  if (std::cmp_greater(blob.size - have, fs::space(partial).available)) {
+    throw fs::filesystem_error("", partial, std::make_error_code(std::errc::no_space_on_device));
+  }
+  if (have < blob.size)
+    download(have, [&](Index position, std::string_view bytes) { out.write(position, bytes); });
+  out.flush();
+  return blob.is_held_by(partial);
+}
+
+void store(const Path& destination, const Blob& blob, const std::string& file,
+           const HubCache::Download& download) {
+  const Path partial = destination.string() + ".incomplete";
+  for (int attempt = 0; attempt < 2; ++attempt) {  // what an earlier run left may be the damaged part
+    if (complete(partial, blob, download)) {
+      fs::rename(partial, destination);
+      return;
+    }
+    fs::remove(partial);
+  }
+  fail("{} was downloaded twice, and neither copy matched its checksum. Check HF_ENDPOINT and any proxy.",
+       file);
+}
+
+std::string folder_name(const Path& repository) {
+  std::string name = "models";
+  for (const Path& part : repository) name += "--" + part.string();
+  return name;
+}
+
+}  // namespace
+
+HubCache::HubCache(const Path& root, const std::string& repository)
+    : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_name(repository)) {}
+
+std::optional<std::string> HubCache::recall(const std::string& revision) const {
+  const Path ref = folder_ / "refs" / revision;
+  std::string commit = is_file(ref) ? read_file(ref).substr(0, 40) : revision;
+  std::error_code absent;
+  if (is_hexadecimal(commit, 40) && fs::is_directory(snapshot(commit), absent)) return commit;
+  return std::nullopt;
+}
+
+void HubCache::remember(const std::string& revision, const std::string& commit) const {
+  if (recall(revision) == commit) return;
+  try {
+    write_file(folder_ / "refs" / revision, commit);
+  } catch (const Error& problem) {  // a cache that is read-only still serves
+    log::warn("{}", problem.what());
+  }
+}
+
+void HubCache::add(const std::string& commit, const std::string& file, const Blob& blob,
+                   const Download& download) const try {
+  const Path contents = folder_ / "blobs" / blob.etag;
+  const Path link = snapshot(commit) / file;
+  const SharedFile guard(locks_ / (blob.etag + ".lock"));
+  guard.lock(file);
+  if (is_file(link)) return;
+  if (!blob.is_held_by(contents)) store(contents, blob, file, download);
+  fs::create_directories(link.parent_path());
+  fs::remove(link);  // one whose blob was deleted
+  fs::create_symlink(contents.lexically_relative(link.parent_path()), link);
+} catch (const fs::filesystem_error& problem) {
+  fail("Cannot store {} ({} bytes) in {}: {}. Set HF_HUB_CACHE to keep models somewhere else.", file,
+       blob.size, folder_.string(), problem.code().message());
+}
+
+}  // namespace brume
