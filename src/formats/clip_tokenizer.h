@@ -25,7 +25,6 @@ class ClipTokenizer {
 
   [[nodiscard]] Index length() const;
   [[nodiscard]] Index vocabulary_size() const;  // one more than the largest id
-  [[nodiscard]] std::int32_t end_id() const;
 
  private:
   struct Tables;

@@ -33,6 +33,7 @@ void check_image(const Path& file);
 
 // Writes atomically, in the format of the extension: .png, .jpg, .jpeg or .webp.
 void write_image(const Path& file, const Array& pixels);
+void check_image_name(const Path& file);  // an InputError if the extension is another
 
 // A contact sheet of equal-sized pictures, each above its label. Tiny pictures are enlarged.
 [[nodiscard]] Array labelled_grid(std::span<const Array> pictures, std::span<const std::string> labels);

@@ -1,0 +1,119 @@
+#include "formats/clip_tokenizer.h"
+
+#include <unicode/normalizer2.h>
+#include <unicode/regex.h>
+#include <unicode/uchar.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/clip_vocabulary.h"
+
+namespace brume {
+namespace {
+
+using Ids = std::vector<std::int32_t>;
+
+void check(UErrorCode status) {
+  if (status > U_ZERO_ERROR) fail("ICU cannot process a caption: {}.", u_errorName(status));
+}
+
+std::string utf8(const icu::UnicodeString& text) {
+  std::string result;
+  return text.toUTF8String(result);
+}
+
+// Composed, and in lower case letter by letter, without the rules that depend on a letter's neighbours.
+std::string normalized(std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* composer = icu::Normalizer2::getNFCInstance(status);
+  check(status);
+  const icu::UnicodeString composed = composer->normalize(icu::UnicodeString::fromUTF8(text), status);
+  icu::UnicodeString result;
+  for (int i = 0; i < composed.length(); i = composed.moveIndex32(i, 1)) {
+    result.append(u_tolower(composed.char32At(i)));
+    if (composed.char32At(i) == u'İ') result.append(u'\u0307');  // the one letter that becomes two
+  }
+  return utf8(result);
+}
+
+std::unique_ptr<icu::RegexPattern> word_pattern() {
+  UErrorCode status = U_ZERO_ERROR;
+  std::unique_ptr<icu::RegexPattern> pattern(icu::RegexPattern::compile(
+      uR"(<\|startoftext\|>|<\|endoftext\|>|'(?:s|t|re|ve|m|ll|d)|\p{L}+|\p{N}|[^\p{White_Space}\p{L}\p{N}]+)",
+      0, status));
+  check(status);
+  return pattern;
+}
+
+// Appends the ids of the added tokens in `text`, and passes the stretches between them to `rest`.
+template <class Rest>
+void split_at(const std::vector<AddedToken>& tokens, std::string_view text, Ids& ids, const Rest& rest) {
+  std::size_t start = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const auto found = std::ranges::find_if(
+        tokens, [&](const AddedToken& token) { return text.substr(at).starts_with(token.text); });
+    if (found == tokens.end()) {
+      ++at;
+      continue;
+    }
+    rest(text.substr(start, at - start));
+    ids.push_back(found->id);
+    start = at += found->text.size();
+  }
+  rest(text.substr(start));
+}
+
+}  // namespace
+
+struct ClipTokenizer::Tables {
+  ClipVocabulary vocabulary;
+  std::vector<AddedToken> raw_tokens;  // the longest first
+  std::vector<AddedToken> normalized_tokens;
+  std::unique_ptr<icu::RegexPattern> words = word_pattern();
+
+  explicit Tables(const ModelFolder& folder) : vocabulary(read_clip_vocabulary(folder)) {
+    for (AddedToken token : vocabulary.added) {
+      if (token.normalized) token.text = normalized(token.text);
+      (token.normalized ? normalized_tokens : raw_tokens).push_back(token);
+    }
+    for (auto* tokens : {&raw_tokens, &normalized_tokens})
+      std::ranges::stable_sort(*tokens, std::greater{},
+                               [](const AddedToken& token) { return token.text.size(); });
+  }
+
+  void add_words(std::string_view text, Ids& ids) const {
+    UErrorCode status = U_ZERO_ERROR;
+    const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(text);
+    const std::unique_ptr<icu::RegexMatcher> matcher(words->matcher(wide, status));
+    check(status);
+    while (matcher->find(status) != 0)
+      ids.append_range(vocabulary.pairs.encode(utf8(matcher->group(status))));
+    check(status);
+  }
+
+  [[nodiscard]] Ids ids_of(std::string_view text) const {
+    Ids ids{vocabulary.start};
+    split_at(raw_tokens, text, ids, [&](std::string_view raw) {
+      split_at(normalized_tokens, normalized(raw), ids,
+               [&](std::string_view plain) { add_words(plain, ids); });
+    });
+    return ids;
+  }
+};
+
+ClipTokenizer::ClipTokenizer(const ModelFolder& folder) : tables_(std::make_shared<Tables>(folder)) {}
+
+Ids ClipTokenizer::encode(std::string_view text) const {
+  Ids ids = tables_->ids_of(text);
+  ids.resize(std::min(std::ssize(ids), length() - 1));
+  ids.push_back(tables_->vocabulary.end);
+  ids.resize(length(), tables_->vocabulary.padding);
+  return ids;
+}
+
+Index ClipTokenizer::count(std::string_view text) const { return std::ssize(tables_->ids_of(text)) + 1; }
+Index ClipTokenizer::length() const { return tables_->vocabulary.length; }
+Index ClipTokenizer::vocabulary_size() const { return tables_->vocabulary.size; }
+
+}  // namespace brume

@@ -1,0 +1,99 @@
+#include "formats/clip_vocabulary.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <ranges>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace brume {
+namespace {
+
+constexpr Index kUsualLength = 77;
+constexpr double kLongestLength = 1 << 16;  // transformers writes 1e30 for a length that it does not know
+
+Json read_object(const ModelFolder& folder, const std::string& file, bool required = false) {
+  if (!required && !folder.contains(file)) return Json::object();
+  Json value = parse_json(folder.read(file), folder.describe(file));
+  if (!value.is_object()) fail<InputError>("{} must hold a JSON object.", folder.describe(file));
+  return value;
+}
+
+std::array<std::string, 2> split_merge(const std::string& line) {
+  std::array<std::string, 2> pair;
+  std::istringstream(line) >> pair[0] >> pair[1];
+  return pair;
+}
+
+BytePairs::Merges read_merges(const ModelFolder& folder, const Json& whole) {
+  BytePairs::Merges merges;
+  if (!whole.empty()) {
+    for (const Json& merge : whole.at("model").at("merges"))
+      merges.push_back(merge.is_string() ? split_merge(merge) : merge.get<std::array<std::string, 2>>());
+    return merges;
+  }
+  std::istringstream text(folder.read("merges.txt"));
+  for (std::string line; std::getline(text, line);)
+    if (auto pair = split_merge(line); !pair[0].empty() && !line.contains("#version"))
+      merges.push_back(std::move(pair));
+  return merges;
+}
+
+AddedToken token_of(const Json& entry, std::int32_t id = 0) {
+  if (entry.is_string()) return {.text = entry, .id = id};
+  return {.text = entry.at("content"), .id = id, .normalized = entry.value("normalized", false)};
+}
+
+ClipVocabulary read(const ModelFolder& folder) {
+  const Json whole = read_object(folder, "tokenizer.json");
+  Json settings = read_object(folder, "tokenizer_config.json");
+  // The older file has the last word, unless the newer one lists the tokens. SD 2's padding depends on it.
+  if (!settings.contains("added_tokens_decoder"))
+    settings.update(read_object(folder, "special_tokens_map.json"));
+  auto ids = (whole.empty() ? read_object(folder, "vocab.json", true) : whole.at("model").at("vocab"))
+                 .get<BytePairs::Vocabulary>();
+
+  ClipVocabulary result{.pairs = {ids, read_merges(folder, whole), folder.name()}};
+  const auto add = [&](const AddedToken& token) {
+    ids.emplace(token.text, token.id);
+    if (!token.text.empty() && !std::ranges::contains(result.added, token.text, &AddedToken::text))
+      result.added.push_back(token);
+    return token.id;
+  };
+  for (const Json& entry : whole.value("added_tokens", Json::array())) add(token_of(entry, entry.at("id")));
+  const Json listed = settings.value("added_tokens_decoder", Json::object());
+  for (const auto& [id, entry] : listed.items()) add(token_of(entry, Json::parse(id)));
+  const Json learnt = read_object(folder, "added_tokens.json");
+  for (const auto& [text, id] : learnt.items()) add({.text = text, .id = id, .normalized = true});
+
+  const auto special = [&](const char* key, const char* usual) {
+    AddedToken token = token_of(settings.value(key, Json(usual)));
+    if (!ids.contains(token.text))
+      fail<InputError>("The {} of {}, {:.80?}, is not in its vocabulary.", key, folder.name(), token.text);
+    token.id = ids[token.text];
+    return add(token);
+  };
+  result.start = special("bos_token", "<|startoftext|>");
+  result.end = special("eos_token", "<|endoftext|>");
+  result.padding = special("pad_token", "<|endoftext|>");
+
+  const auto length = settings.value("model_max_length", kLongestLength);
+  result.length = length < kLongestLength ? static_cast<Index>(std::max(length, 0.0)) : kUsualLength;
+  const auto [least, most] = std::ranges::minmax(std::views::values(ids));
+  if (result.length < 2 || least < 0)
+    fail<InputError>("{} has a negative id or a model_max_length below 2.", folder.name());
+  result.size = Index{most} + 1;
+  return result;
+}
+
+}  // namespace
+
+ClipVocabulary read_clip_vocabulary(const ModelFolder& folder) try {
+  return read(folder);
+} catch (const Json::exception& problem) {
+  fail<InputError>("{} does not hold a CLIP tokenizer's files ({:.200}).", folder.name(), problem.what());
+}
+
+}  // namespace brume
