@@ -18,8 +18,8 @@ class Program {
   Program& operator=(const Program&) = delete;
   virtual ~Program() = default;
 
-  // Reads the buffers that the graph's inputs name, and sets those that its outputs name. It may return before
-  // the work is done: Engine::read waits.
+  // Reads the buffers that the graph's inputs name, and sets those that its outputs name. It may return
+  // before the work is done: Engine::read waits.
   virtual void run() = 0;
 
   [[nodiscard]] virtual Index scratch_bytes() const = 0;  // for values between inputs and outputs

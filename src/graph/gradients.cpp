@@ -43,6 +43,8 @@ struct Rules {
         return {where(equal(y[0], x[0]), g, 0.0), where(equal(y[0], x[0]), 0.0, g)};
       case Exp:
         return {g * y[0]};
+      case Log:
+        return {g / x[0]};
       case Sqrt:
         return {g * 0.5 / y[0]};
       case Sin:

@@ -17,7 +17,7 @@ using AxisNames = std::vector<std::string>;
 // clang-format off
 enum class Function : std::uint8_t {
   Add, Subtract, Multiply, Maximum, Minimum,    // of floats or integers
-  Divide, Exp, Sqrt, Sin, Cos, Erf,             // of floats
+  Divide, Exp, Log, Sqrt, Sin, Cos, Erf,        // of floats
   Xor, ShiftLeft, ShiftRight,                   // of U32
   Less, Equal,                                  // give Bool
   Select,                                       // (Bool, if true, if false)
@@ -111,10 +111,11 @@ struct ConvWeightGrad {  // (x, dy) -> dweight
 
 // The rest are fused: decompose.h writes each in terms of those above.
 
-// (q [b, queries, heads, d], k and v [b, keys, heads, d], F32 bias [1 or b, heads, queries, keys] if has_bias,
-// I32 [b] counts of keys, each at least 1, if has_lengths) -> (y like q, F32 log-sum-exp [b, heads, queries])
+// (q [b, queries, heads, d], k and v [b, keys, heads, d], F32 bias [1 or b, heads, queries, keys] if
+// has_bias, I32 [b] counts of keys, each at least 1, if has_lengths) -> (y like q, F32 log-sum-exp [b, heads,
+// queries])
 struct Attention {
-  float scale = 1;
+  float scale = 1;      // above zero
   bool causal = false;  // query i sees keys 0 to i
   bool has_bias = false;
   bool has_lengths = false;

@@ -64,6 +64,7 @@ struct AttentionOptions {
   Tensor bias;
   Tensor lengths;
 };
-Tensor attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& options = {});  // [b, tokens, heads, d]
+Tensor attention(Tensor q, Tensor k, Tensor v,
+                 const AttentionOptions& options = {});  // [b, tokens, heads, d]
 
 }  // namespace brume

@@ -66,7 +66,8 @@ Tensor concat(const Tensors& pieces, int axis) {
 Tensor repeat_each(Tensor x, int axis, Index times) {
   axis = x.axis(axis);
   Shape opened = x.shape();
-  opened.insert(opened.begin() + axis + 1, 1);
+  opened.push_back(1);
+  std::rotate(opened.begin() + axis + 1, opened.end() - 1, opened.end());
   Shape repeated = opened;
   repeated[axis + 1] = times;
   Shape result = x.shape();

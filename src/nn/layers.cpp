@@ -45,7 +45,8 @@ Tensor GroupNorm::operator()(Tensor x) const { return normalize(x, 1); }
 
 Tensor GroupNorm::normalize(Tensor x, int sample_axes) const {
   const Tensor scale = (*weight_)(x.graph());
-  return norm(x, scale, (*bias_)(x.graph()), {.sample_axes = sample_axes, .groups = groups_, .epsilon = epsilon_});
+  return norm(x, scale, (*bias_)(x.graph()),
+              {.sample_axes = sample_axes, .groups = groups_, .epsilon = epsilon_});
 }
 
 Embedding::Embedding(const Scope& at, Index rows, Index width, float deviation)

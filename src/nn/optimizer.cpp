@@ -1,5 +1,6 @@
 #include "nn/optimizer.h"
 
+#include <array>
 #include <cmath>
 #include <format>
 #include <limits>
@@ -85,7 +86,8 @@ void Optimizer::add_gradients(Tensor loss) const {
   differentiate(loss, weights, [&](std::size_t i, Tensor gradient) {
     const std::string name = gradient_buffer(*parameters[i]);
     if (settings_.accumulates)
-      gradient = where(keep, beside(*parameters[i], graph, name, gradient_type(*parameters[i])), 0.0) + gradient;
+      gradient =
+          where(keep, beside(*parameters[i], graph, name, gradient_type(*parameters[i])), 0.0) + gradient;
     graph.output(name, gradient);
   });
 }
@@ -118,7 +120,8 @@ void Optimizer::build_update(Graph& graph) const {
       settings_.max_grad_norm ? minimum(*settings_.max_grad_norm / (norm + 1e-6), 1) : graph.fill(1);
   scalars[RootScale] = 1 / sqrt(bias_correction(settings_.beta2, steps));
   // As in diffusers, the average forgets quickly at first: its decay is at most t / (9 + t), and 0 at step 1.
-  scalars[AverageRate] = where(less(steps, 2), 1, maximum(9 / (steps + 9), 1 - settings_.ema_decay.value_or(0)));
+  scalars[AverageRate] =
+      where(less(steps, 2), 1, maximum(9 / (steps + 9), 1 - settings_.ema_decay.value_or(0)));
   graph.output(kSteps, where(scalars[Apply], before + 1, before));
 
   for (const Parameters* model : models_) {
@@ -129,7 +132,8 @@ void Optimizer::build_update(Graph& graph) const {
       const std::vector<std::string> names = state_of(parameter);
       Tensors operands = scalars;
       operands.push_back(gradient_of(parameter));
-      for (const std::string& name : names) operands.push_back(beside(parameter, graph, name, parameter.type));
+      for (const std::string& name : names)
+        operands.push_back(beside(parameter, graph, name, parameter.type));
       const op::AdamW update{.beta1 = settings_.beta1,
                              .beta2 = settings_.beta2,
                              .epsilon = settings_.epsilon,
@@ -138,6 +142,18 @@ void Optimizer::build_update(Graph& graph) const {
       for (std::size_t i = 0; i < names.size(); ++i) graph.output(names[i], updated[i]);
     }
   }
+}
+
+void Optimizer::finish() {
+  update_.reset();
+  for (const Parameters* model : models_) {
+    for (const Parameter& parameter : model->all())
+      if (const auto names = state_of(parameter); settings_.ema_decay)
+        engine_->write(names[0], engine_->read(names[3]));
+  }
+  for (const std::string_view prefix :
+       std::array<std::string_view, 4>{"gradient/", "first_moment/", "second_moment/", kAveragePrefix})
+    engine_->release(prefix);
 }
 
 float Optimizer::update(const std::vector<double>& learning_rates) {

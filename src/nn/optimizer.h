@@ -34,12 +34,15 @@ class Optimizer {
   // Call before running such a graph: whether its gradients replace those gathered so far, or add to them.
   void begin_batch(bool first_of_step);
 
-  // Takes one step, at a learning rate for each model, and returns the gradients' norm before clipping. If that
-  // is not finite, nothing changes.
+  // Takes one step, at a learning rate for each model, and returns the gradients' norm before clipping. If
+  // that is not finite, nothing changes.
   float update(const std::vector<double>& learning_rates);
 
   // Every buffer that an exact resume needs, the weights among them, in the resident layout.
   [[nodiscard]] TensorTypes state() const;
+
+  // Ends training: the moving averages, if any, replace the weights, and the rest of the state is freed.
+  void finish();
 
   [[nodiscard]] static std::string gradient_buffer(const Parameter& parameter);
 

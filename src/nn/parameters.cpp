@@ -84,9 +84,10 @@ void Parameters::check(const TensorTypes& stored, std::string_view where) const 
   const std::string problems =
       listed("missing", missing) + listed("misshapen", misshapen) + listed("not in the model", surplus);
   if (!problems.empty())
-    fail<InputError>("The tensors of {} do not fit the {} that its configuration describes.{}\n"
-                     "Check that the weights and config.json come from the same model.",
-                     where, model_, problems);
+    fail<InputError>(
+        "The tensors of {} do not fit the {} that its configuration describes.{}\n"
+        "Check that the weights and config.json come from the same model.",
+        where, model_, problems);
 }
 
 void Parameters::load(Engine& engine, const TensorTypes& stored,
@@ -95,9 +96,10 @@ void Parameters::load(Engine& engine, const TensorTypes& stored,
   for (const Parameter& parameter : all_) {
     const Array values = parameter.to_resident(read(parameter.name).to(storage_.dtype));
     if (!is_finite(values))
-      fail<InputError>("Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
-                       "diverged: use another copy.",
-                       parameter.name, where);
+      fail<InputError>(
+          "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
+          "diverged: use another copy.",
+          parameter.name, where);
     engine.write(parameter.buffer.name, values);
   }
 }
@@ -111,7 +113,7 @@ void Parameters::initialize(Engine& engine, std::uint64_t seed) const {
 
 void Parameters::release(Engine& engine) const { engine.release(model_ + "/"); }
 
-void Parameters::save(Engine& engine, const Path& file, std::string_view prefix) const {
+void Parameters::save(Engine& engine, const Path& file) const {
   TensorTypes types;
   std::map<std::string, const Parameter*> by_name;
   for (const Parameter& parameter : all_) {
@@ -120,7 +122,7 @@ void Parameters::save(Engine& engine, const Path& file, std::string_view prefix)
   }
   const auto fetch = [&](const std::string& name) {
     const Parameter& parameter = *by_name.at(name);
-    return parameter.to_stored(engine.read(std::string(prefix) + parameter.buffer.name));
+    return parameter.to_stored(engine.read(parameter.buffer.name));
   };
   write_safetensors(file, types, fetch, {{"format", "pt"}});
 }
@@ -133,6 +135,8 @@ const Parameter& Scope::declare(std::string_view name, ParameterSpec spec) const
   return parameters_->declare((*this / name).path_, std::move(spec));
 }
 
-Graph::Within Scope::block(Tensor x) const { return {x.graph(), {.block = parameters_->model() + "/" + path_}}; }
+Graph::Within Scope::block(Tensor x) const {
+  return {x.graph(), {.block = parameters_->model() + "/" + path_}};
+}
 
 }  // namespace brume

@@ -21,7 +21,7 @@ struct Init {
 struct ParameterSpec {
   Shape shape;  // as in diffusers' files
   Init init;
-  AxisNames axes;               // of the resident layout
+  AxisNames axes;              // of the resident layout
   bool channels_last = false;  // resident with axis 1 moved to the end, as convolutions want
 };
 
@@ -52,9 +52,11 @@ class Parameters {
 
   Parameters(std::string model, Storage storage) : model_(std::move(model)), storage_(storage) {}
   Parameters(const Parameters&) = delete;
+  Parameters(Parameters&&) = default;  // only before root() is called
   Parameters& operator=(const Parameters&) = delete;
 
   [[nodiscard]] const std::string& model() const { return model_; }  // "unet"
+  [[nodiscard]] Storage storage() const { return storage_; }
   [[nodiscard]] Scope root();
   const Parameter& declare(const std::string& name, ParameterSpec spec);
 
@@ -70,8 +72,7 @@ class Parameters {
   void initialize(Engine& engine, std::uint64_t seed) const;
   void release(Engine& engine) const;
 
-  // Writes the weights as diffusers does, or the buffers that have `prefix` before their names ("ema/").
-  void save(Engine& engine, const Path& file, std::string_view prefix = {}) const;
+  void save(Engine& engine, const Path& file) const;  // as diffusers does
 
  private:
   std::string model_;

@@ -1,0 +1,39 @@
+#include "engine/native/cpu.h"
+
+#include <hwy/targets.h>
+#include <omp.h>
+#include <oneapi/dnnl/dnnl.h>
+#include <pmmintrin.h>
+
+namespace brume::native {
+namespace {
+
+void set_flushing(bool on) {
+  constexpr unsigned kModes = _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON;
+#pragma omp parallel
+  _mm_setcsr(on ? _mm_getcsr() | kModes : _mm_getcsr() & ~kModes);
+}
+
+}  // namespace
+
+Cpu detect_cpu() {
+  // Each of oneDNN's levels has the bits of those that it includes.
+  const auto has = [](dnnl_cpu_isa_t level) { return (dnnl_get_effective_cpu_isa() & level) == level; };
+  const auto limit_highway = [](std::int64_t best) {
+    hwy::DisableTargets(best - 1);
+  };  // lower bits are newer
+  const int threads = omp_get_max_threads();
+  if (has(dnnl_cpu_isa_avx512_core_bf16)) return {threads, true, "AVX-512 with bfloat16"};
+  if (has(dnnl_cpu_isa_avx512_core)) {
+    limit_highway(HWY_AVX3);
+    return {threads, false, "AVX-512"};
+  }
+  const bool avx2 = has(dnnl_cpu_isa_avx2);
+  limit_highway(avx2 ? HWY_AVX2 : HWY_SSE2);
+  return {threads, false, avx2 ? "AVX2" : "SSE"};
+}
+
+FlushDenormals::FlushDenormals() { set_flushing(true); }
+FlushDenormals::~FlushDenormals() { set_flushing(false); }
+
+}  // namespace brume::native

@@ -1,0 +1,201 @@
+#include "engine/native/lowering.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/overloaded.h"
+
+namespace brume::native {
+namespace {
+
+constexpr int kLargestExpression = 40;
+
+// Whether to compute it again for each use, rather than store it: reading it back would take as long.
+bool is_cheap(const Expression& value) { return value.size <= 2; }
+
+bool is_conversion(const Node& node) {
+  const auto* map = std::get_if<op::Map>(&node.op);
+  return map != nullptr && map->function == Function::Convert;
+}
+
+}  // namespace
+
+Plan lower(const Graph& graph, const Target& target) {
+  Plan plan;
+  Lowering(graph, target, plan).run();
+  protect_inputs(plan);
+  place_scratch(plan);
+  return plan;
+}
+
+Lowering::Lowering(const Graph& graph, const Target& target, Plan& plan)
+    : graph_(&graph), target_(target), plan_(&plan) {}
+
+void Lowering::run() {
+  const std::vector<bool> live = graph_->live_nodes();
+  std::map<int, Tensor> handles;  // any one for each live node
+  for (const auto& [name, x] : graph_->outputs()) {
+    published_.emplace(x, name);
+    users_[x].insert(-1);
+    handles[x.id()] = x;
+  }
+  for (int id = 0; id < std::ssize(live); ++id) {
+    if (!live[id]) continue;
+    for (const Tensor x : graph_->nodes()[id].operands) {
+      users_[x].insert(id);
+      handles[x.id()] = x;
+    }
+  }
+  for (const auto& [id, handle] : handles) {
+    id_ = id;
+    results_.clear();
+    for (int i = 0; i < std::ssize(handle.node().types); ++i) results_.emplace_back(handle.graph(), id, i);
+    lower_node();
+    for (const Tensor y : results_) settle(y);
+  }
+}
+
+DType Lowering::held(DType dtype) const {
+  return dtype == DType::BF16 && !target_.bfloat16 ? DType::F32 : dtype;
+}
+
+const std::set<int>& Lowering::users(Tensor x) const {
+  static const std::set<int> none;
+  const auto found = users_.find(x);
+  return found == users_.end() ? none : found->second;
+}
+
+View Lowering::dense(Tensor x, DType dtype) {
+  Expression::Ptr& value = values_.at(x);
+  if (value->view && value->view->dtype == dtype && value->view->is_dense()) return *value->view;
+  const View copy = plan_->add_scratch({dtype, x.shape()});
+  add_store(*plan_, value, copy);
+  // A converted weight is not kept for the backward pass: all of them together would be a second model.
+  if (!value->view && size_of(dtype) >= size_of(x.dtype())) value = Expression::of(copy);
+  return copy;
+}
+
+Slot* Lowering::packable_input(Tensor x, DType dtype) const {
+  const std::optional<View>& view = values_.at(x)->view;
+  if (!view || view->dtype != dtype || !view->is_dense()) return nullptr;
+  for (; users(x).size() == 1; x = x.node().operands[0]) {
+    const Node& node = x.node();
+    if (const auto* input = std::get_if<op::Input>(&node.op))
+      return input->constant ? &plan_->slots[view->slot] : nullptr;
+    if (!is_conversion(node) && !std::holds_alternative<op::Reshape>(node.op)) break;
+  }
+  return nullptr;
+}
+
+bool Lowering::is_only_widened(Tensor x) const {
+  if (users(x).size() != 1 || published_.contains(x)) return false;
+  const int id = *users(x).begin();
+  const Node& user = graph_->nodes()[id];
+  if (std::holds_alternative<op::Reshape>(user.op)) return is_only_widened({x.graph(), id, 0});
+  return is_conversion(user) && user.types[0].dtype == DType::F32;
+}
+
+View Lowering::result(int output, DType dtype) {
+  const View view = plan_->add_scratch({dtype, results_[output].shape()});
+  set_result(output, Expression::of(view));
+  return view;
+}
+
+void Lowering::set_result(int output, Expression::Ptr value) { values_[results_[output]] = std::move(value); }
+
+void Lowering::lower_node() {
+  const Node& node = graph_->nodes()[id_];
+  const Tensors& x = node.operands;
+  const TensorType& type = node.types[0];
+  const auto from_slot = [&](Slot slot) { set_result(0, Expression::of(plan_->add_slot(std::move(slot)))); };
+  const auto from_table = [&](const Array& table) {
+    from_slot({.kind = Slot::Kind::Table, .type = type, .table = table});
+  };
+  std::visit(Overloaded{
+                 [&](const op::Input& op) {
+                   from_slot({.kind = Slot::Kind::Input, .type = type, .buffer = op.name});
+                 },
+                 [&](const op::Fill& op) { set_result(0, Expression::of(op.value, type.dtype)); },
+                 [&](const op::Table& op) { from_table(op.values); },
+                 [&](const op::Iota&) {
+                   const Array table(type.dtype, type.shape);
+                   std::ranges::iota(table.values<std::int32_t>(), 0);
+                   from_table(table);
+                 },
+                 [&](const op::Map& op) { lower_map(op.function); },
+                 [&](const op::Annotate&) { set_result(0, values_.at(x[0])); },
+                 [&](const op::Reshape&) {
+                   rearrange(0, [&](const View& view) { return view.reshaped(type.shape); });
+                 },
+                 [&](const op::Transpose& op) {
+                   rearrange(0, [&](const View& view) { return view.transposed(op.order); });
+                 },
+                 [&](const op::Broadcast&) {
+                   if (!values_.at(x[0])->arguments.empty()) store(x[0]);
+                   rearrange(0, [&](const View& view) { return view.broadcast(type.shape); });
+                 },
+                 [&](const op::Split& op) {
+                   for (Index begin = 0; const Tensor y : results_) {
+                     rearrange(y.output(),
+                               [&](const View& view) { return view.sliced(op.axis, begin, y.dim(op.axis)); });
+                     begin += y.dim(op.axis);
+                   }
+                 },
+                 [&](const op::Concat& op) { lower_concat(op.axis); },
+                 [&](const op::Reduce& op) {
+                   add_reduction(*plan_, op.kind, values_.at(x[0]), x[0].shape(), result(0, type.dtype));
+                 },
+                 [&](const auto& op) { lower(*this, op, x, results_); },
+             },
+             node.op);
+}
+
+void Lowering::lower_map(Function function) {
+  const Tensor y = results_[0];
+  std::vector<Expression::Ptr> arguments;
+  for (const Tensor x : y.node().operands) arguments.push_back(values_.at(x));
+  if (function == Function::Convert && is_float(y.dtype()) && is_float(arguments[0]->dtype))
+    set_result(0, arguments[0]);
+  else
+    set_result(0, Expression::of(function, std::move(arguments), y.dtype()));
+}
+
+void Lowering::lower_concat(int axis) {
+  const Tensor y = results_[0];
+  const View whole = result(0, held(y.dtype()));
+  for (Index begin = 0; const Tensor x : y.node().operands) {
+    add_store(*plan_, values_.at(x), whole.sliced(axis, begin, x.dim(axis)));
+    begin += x.dim(axis);
+  }
+}
+
+void Lowering::rearrange(int output, const Rearrangement& rearrangement) {
+  const Tensor x = results_[output].node().operands[0];
+  Expression::Ptr value = rearranged(values_.at(x), rearrangement);
+  set_result(output, value ? value : rearranged(Expression::of(dense(x)), rearrangement));
+}
+
+void Lowering::store(Tensor x) { values_[x] = Expression::of(dense(x)); }
+
+void Lowering::settle(Tensor x) {
+  for (auto [at, end] = published_.equal_range(x); at != end; ++at) publish(at->second, x);
+  const Expression& value = *values_.at(x);
+  if (!is_cheap(value) && (users(x).size() > 1 || value.size > kLargestExpression)) store(x);
+}
+
+// The step that computes an output writes it straight to its buffer, where the layout allows.
+void Lowering::publish(const std::string& name, Tensor x) {
+  if (const auto input = graph_->inputs().find(name);
+      input != graph_->inputs().end() && input->second.type() != x.type())
+    graph_->reject("the output " + name + " has another type than the input that it replaces");
+  View view = dense(x, x.dtype());
+  const Slot& source = plan_->slots[view.slot];
+  if (source.kind != Slot::Kind::Scratch || source.type.bytes() != x.type().bytes()) {
+    const View copy = plan_->add_scratch(x.type());
+    add_store(*plan_, Expression::of(view), copy);
+    view = copy;
+  }
+  plan_->slots[view.slot] = {.kind = Slot::Kind::Output, .type = x.type(), .buffer = name};
+}
+
+}  // namespace brume::native

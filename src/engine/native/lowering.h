@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "engine/native/cpu.h"
+#include "engine/native/expression.h"
+#include "graph/graph.h"
+
+namespace brume::native {
+
+struct Target {
+  Cpu cpu;
+  bool bfloat16 = false;  // whether BF16 values between operations are stored so, rather than as float32
+};
+
+// Turns a graph into a plan.
+[[nodiscard]] Plan lower(const Graph& graph, const Target& target);
+
+// The state of that translation, for the functions that lower each heavy operation.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Target& target, Plan& plan);
+  void run();
+
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] Plan& plan() const { return *plan_; }
+  [[nodiscard]] DType held(DType dtype) const;  // how values of this type are stored between operations
+
+  // The elements of `x`, dense and of that type. They are computed or copied if they are not so already.
+  View dense(Tensor x, DType dtype);
+  View dense(Tensor x) { return dense(x, held(x.dtype())); }
+
+  // The slot of a constant input that `x` is the only use of, so that its layout is free to choose.
+  [[nodiscard]] Slot* packable_input(Tensor x, DType dtype) const;
+  [[nodiscard]] bool is_only_widened(Tensor x) const;  // its one use is a conversion to F32
+
+  // Gives the current node's output a new slot, or a value.
+  View result(int output, DType dtype);
+  void set_result(int output, Expression::Ptr value);
+
+ private:
+  [[nodiscard]] const std::set<int>& users(Tensor x) const;
+  void lower_node();
+  void lower_map(Function function);
+  void lower_concat(int axis);
+  void rearrange(int output, const Rearrangement& rearrangement);
+  void store(Tensor x);
+  void settle(Tensor x);
+  void publish(const std::string& name, Tensor x);
+
+  const Graph* graph_;
+  Target target_;
+  Plan* plan_;
+  int id_ = 0;  // of the current node
+  std::map<Tensor, std::set<int>> users_;
+  std::multimap<Tensor, std::string> published_;
+  std::map<Tensor, Expression::Ptr> values_;
+  Tensors results_;
+};
+
+// products.cpp
+void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::Conv& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, const Tensors& y);
+
+// fused.cpp
+void lower(Lowering& lowering, const op::Attention& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::AttentionGrad& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::Norm& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::NormGrad& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::AdamW& op, const Tensors& x, const Tensors& y);
+
+// lookups.cpp
+void lower(Lowering& lowering, const op::Gather& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::ScatterAdd& op, const Tensors& x, const Tensors& y);
+
+}  // namespace brume::native

@@ -1,0 +1,93 @@
+#include "engine/native/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <ranges>
+
+#include "engine/native/pages.h"
+
+namespace brume::native {
+namespace {
+
+// The steps that touch a slot.
+struct Lifetime {
+  Index first = -1;
+  Index last = -1;
+};
+
+std::vector<Lifetime> lifetimes_of(const Plan& plan) {
+  std::vector<Lifetime> lifetimes(plan.slots.size());
+  for (const auto& [number, step] : std::views::enumerate(plan.steps)) {
+    for (const auto* views : {&step.reads, &step.writes}) {
+      for (const View& view : *views) {
+        if (view.slot < 0) continue;
+        if (lifetimes[view.slot].first < 0) lifetimes[view.slot].first = number;
+        lifetimes[view.slot].last = number;
+      }
+    }
+  }
+  return lifetimes;
+}
+
+bool may_overwrite(const Step& step, int input, int output) {
+  const auto written = std::ranges::find(step.writes, output, &View::slot);
+  return step.elementwise && std::ranges::all_of(step.reads, [&](const View& read) {
+           return read.slot != input || (read.is_dense() && written->is_dense() &&
+                                         read.type() == written->type() && read.offset == written->offset);
+         });
+}
+
+}  // namespace
+
+View Plan::add_slot(Slot slot) {
+  slots.push_back(std::move(slot));
+  return View::dense(static_cast<int>(slots.size()) - 1, slots.back().type);
+}
+
+void protect_inputs(Plan& plan) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
+  std::map<std::string, int> inputs;
+  for (int i = 0; i < std::ssize(lifetimes); ++i)
+    if (plan.slots[i].kind == Slot::Kind::Input) inputs[plan.slots[i].buffer] = i;
+
+  for (int i = 0; i < std::ssize(lifetimes); ++i) {
+    const auto input = inputs.find(plan.slots[i].buffer);
+    if (plan.slots[i].kind != Slot::Kind::Output || input == inputs.end()) continue;
+    const Index written = lifetimes[i].first;
+    const Index read = lifetimes[input->second].last;
+    if (read < written || (read == written && may_overwrite(plan.steps[read], input->second, i))) continue;
+    const View to = plan.add_slot(plan.slots[i]);
+    const View from = View::dense(i, to.type());
+    plan.slots[i].kind = Slot::Kind::Scratch;
+    plan.steps.push_back({{from}, {to}, [=, bytes = to.type().bytes()](const Frame& frame) {
+                            std::memcpy(frame.at(to), frame.at(from), bytes);
+                          }});
+  }
+}
+
+// Each slot takes the lowest gap that is free when it is first written, which tends to be warm in the cache.
+void place_scratch(Plan& plan) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
+  std::vector<int> order;
+  for (int i = 0; i < std::ssize(lifetimes); ++i)
+    if (plan.slots[i].kind == Slot::Kind::Scratch && lifetimes[i].first >= 0) order.push_back(i);
+  std::ranges::stable_sort(order, {}, [&](int slot) { return lifetimes[slot].first; });
+
+  struct Block {
+    Index begin, end, last_step;
+  };
+  std::vector<Block> taken;  // by address
+  for (const int slot : order) {
+    std::erase_if(taken, [&](const Block& block) { return block.last_step < lifetimes[slot].first; });
+    const Index bytes = round_up(plan.slots[slot].type.bytes(), kCacheLine);
+    Index begin = 0;
+    auto next = taken.begin();
+    for (; next != taken.end() && next->begin < begin + bytes; ++next) begin = next->end;
+    taken.insert(next, {begin, begin + bytes, lifetimes[slot].last});
+    plan.slots[slot].offset = begin;
+    plan.arena_bytes = std::max(plan.arena_bytes, begin + bytes);
+  }
+}
+
+}  // namespace brume::native

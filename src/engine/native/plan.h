@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/array.h"
+#include "engine/native/view.h"
+
+namespace brume::native {
+
+struct Packing;  // a layout of oneDNN's
+
+// A block of memory that steps read and write.
+struct Slot {
+  enum class Kind : std::uint8_t { Scratch, Input, Output, Table };
+
+  Kind kind = Kind::Scratch;
+  TensorType type;
+  std::string buffer;                      // Input and Output: the engine's name for it
+  std::shared_ptr<const Packing> packing;  // Input: the layout that its reader wants, unless row-major
+  Array table;                             // Table
+  Index offset = 0;                        // Scratch: in the arena
+};
+
+// The addresses of a plan's slots during one run.
+struct Frame {
+  std::vector<std::byte*> slots;
+
+  // Null for a view of nothing.
+  template <class T = std::byte>
+  [[nodiscard]] T* at(const View& view) const {
+    if (view.slot < 0) return nullptr;
+    return reinterpret_cast<T*>(slots[view.slot] + view.offset * size_of(view.dtype));
+  }
+};
+
+struct Step {
+  std::vector<View> reads;
+  std::vector<View> writes;
+  std::function<void(const Frame&)> run;
+  bool elementwise = false;  // it may write over what it reads, where both have one layout
+};
+
+// A graph as a list of kernel calls, with a place for every value.
+struct Plan {
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  Index arena_bytes = 0;
+
+  View add_slot(Slot slot);
+  View add_scratch(const TensorType& type) { return add_slot({.type = type}); }
+};
+
+// An output whose buffer is also an input is written in place if no later step reads the old contents.
+// Otherwise it goes to scratch memory, and a last step copies it over.
+void protect_inputs(Plan& plan);
+
+// Gives every scratch slot an offset, such that slots in use at the same step do not overlap.
+void place_scratch(Plan& plan);
+
+}  // namespace brume::native

@@ -1,0 +1,126 @@
+#include "engine/examples.h"
+
+namespace brume::testing {
+
+void build_functions(Example& example) {
+  const Shape shape{example.size(2, 5), example.size(2, 40), example.size(2, 150)};
+  const Tensor a = example.variable(shape);
+  const Tensor b = example.variable({shape[0], 1, shape[2]});
+  const Tensor c = example.variable({shape[1], 1}, DType::F32);
+  const Tensor positive = a * a + 1;
+  example.output_with_gradients(
+      concat({silu(a) * b, gelu(a) - b, quick_gelu(a), exp(a * 0.5) / positive,
+              apply(Function::Log, positive) + sqrt(positive), (sin(a + c) * cos(b)).to(a.dtype()),
+              apply(Function::Erf, a), where(less(a, b), a * 2, b), maximum(a, b) + minimum(a, 0.25)},
+             static_cast<int>(example.size(0, 2))));
+}
+
+void build_rearrangements(Example& example) {
+  const Shape shape{example.size(1, 4), 2 * example.size(1, 9), example.size(2, 7), example.size(3, 40)};
+  const Tensor x = example.variable(shape);
+  const Tensor turned = (x * 2).transpose({2, 0, 3, 1});
+  const Tensors halves = split(turned, -1, {shape[1] / 2, shape[1] / 2});
+  const Tensor repeated = repeat_each(halves[0] * halves[1], static_cast<int>(example.size(0, 3)), 2);
+  const Tensor cut = slice(annotate(x, {"batch", "", "", "embed"}), 3, 1, shape[3] - 1);
+  example.output_with_gradients(concat({repeated.reshape({-1}), cut.reshape({-1}), x.reshape({-1})}, 0));
+}
+
+void build_reductions(Example& example) {
+  const Tensor x =
+      example.variable({example.size(2, 9), example.size(1, 60), example.size(2, 3), example.size(2, 70)});
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    if (example.coin()) axes.push_back(axis);
+  example.output_with_gradients(mean(x * x, axes) + reduce(Reduction::Max, x, axes));
+}
+
+void build_gather(Example& example) {
+  const Tensor table = example.variable({7, example.size(1, 40)});
+  example.output_with_gradients(
+      gather(table, example.input(Array::of<std::int32_t>({2, 3}, {6, 0, 3, 3, -1, 9}))));
+}
+
+void build_matmul(Example& example) {
+  const op::MatMul form{.batch_axes = static_cast<int>(example.size(0, 1)),
+                        .inner_axes = static_cast<int>(example.size(1, 2)),
+                        .transpose_a = example.coin(),
+                        .transpose_b = example.coin()};
+  const Shape batch(form.batch_axes, example.size(1, 3));
+  const Shape m{example.size(1, 3), example.size(1, 30)};
+  const Shape n{example.size(1, 70)};
+  const Shape k =
+      form.inner_axes == 1 ? Shape{example.size(1, 90)} : Shape{example.size(1, 9), example.size(1, 9)};
+  const auto joined = [&](const Shape& first, const Shape& second, bool swap) {
+    Shape shape = batch;
+    shape.append_range(swap ? second : first);
+    shape.append_range(swap ? first : second);
+    return shape;
+  };
+  const Tensor a = example.variable(joined(m, k, form.transpose_a));
+  const Tensor b = example.variable(joined(k, n, form.transpose_b), example.coin() ? DType::F32 : a.dtype());
+  example.output_with_gradients(
+      matmul(a, b.to(a.dtype()), form, example.coin() ? example.variable(n) : Tensor{}));
+}
+
+void build_convolution(Example& example) {
+  Window window;
+  Shape x{example.size(1, 2)};
+  Shape weight{example.size(1, 40)};
+  for (Index rank = example.size(1, 3), axis = 0; axis < rank; ++axis) {
+    weight.push_back(example.size(1, 3));
+    x.push_back(example.size(3, 14 - 3 * rank));
+    window.strides.push_back(example.size(1, 2));
+    window.pad_before.push_back(example.size(0, weight.back() / 2));
+    window.pad_after.push_back(example.size(0, weight.back() / 2));
+  }
+  x.push_back(example.size(1, 40));
+  weight.push_back(x.back());
+  const Tensor input = example.variable(x);
+  const Tensor kernel = example.variable(weight, example.coin() ? DType::F32 : input.dtype());
+  example.output_with_gradients(conv(input, kernel.to(input.dtype()), window,
+                                     example.coin() ? example.variable({weight[0]}) : Tensor{}));
+}
+
+void build_attention(Example& example) {
+  const Index batch = example.size(1, 2);
+  const Index heads = example.size(1, 3);
+  const Index queries = example.size(2, 140);
+  const Index keys = example.size(2, 140);
+  const Index width = example.coin() ? example.size(1, 20) : 8 * example.size(1, 10);
+  AttentionOptions options{.causal = example.coin()};
+  if (example.coin())
+    options.bias = example.input(example.normal({example.size(1, batch), heads, queries, keys}));
+  if (example.coin()) {
+    const Array lengths(DType::I32, {batch});
+    for (std::int32_t& length : lengths.values<std::int32_t>())
+      length = static_cast<std::int32_t>(example.size(2, keys));
+    options.lengths = example.input(lengths);
+  }
+  const Tensor q = example.variable({batch, queries, heads, width});
+  const Tensor k = example.variable({batch, keys, heads, width});
+  example.output_with_gradients(attention(q, k, example.variable(k.shape()), options));
+}
+
+namespace {
+
+void build_norm(Example& example, const Shape& shape, const op::Norm& form) {
+  const Tensor x = example.variable(shape);
+  const Tensor scale = example.variable({shape.back()});
+  const Tensor y = norm(x, scale, example.variable({shape.back()}), form);
+  example.output_with_gradients(example.coin() ? silu(y) : y);
+}
+
+}  // namespace
+
+void build_group_norm(Example& example) {
+  const Index groups = example.size(1, 6);
+  build_norm(example,
+             {example.size(1, 3), example.size(1, 20), example.size(2, 14), groups * example.size(2, 11)},
+             {.groups = groups});
+}
+
+void build_layer_norm(Example& example) {
+  build_norm(example, {example.size(1, 3), example.size(1, 90), example.size(4, 130)}, {.sample_axes = 2});
+}
+
+}  // namespace brume::testing

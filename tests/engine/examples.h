@@ -1,0 +1,18 @@
+#pragma once
+
+#include "engine/conformance.h"
+
+// Each builds one family of operations with its gradients, at random sizes that are awkward on purpose.
+namespace brume::testing {
+
+void build_functions(Example& example);
+void build_rearrangements(Example& example);
+void build_reductions(Example& example);
+void build_gather(Example& example);
+void build_matmul(Example& example);
+void build_convolution(Example& example);
+void build_attention(Example& example);
+void build_group_norm(Example& example);
+void build_layer_norm(Example& example);
+
+}  // namespace brume::testing
