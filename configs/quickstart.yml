@@ -18,3 +18,28 @@ warmup_steps_fraction: 0.05
 prompt: a red circle
 num_inference_steps: 20
 guidance_scale: 3
+sample_prompts:
+  - a red circle
+  - a green circle
+  - a blue circle
+  - a yellow circle
+  - a magenta circle
+  - a cyan circle
+  - a red square
+  - a green square
+  - a blue square
+  - a yellow square
+  - a magenta square
+  - a cyan square
+  - a red triangle
+  - a green triangle
+  - a blue triangle
+  - a yellow triangle
+  - a magenta triangle
+  - a cyan triangle
+  - a red cross
+  - a green cross
+  - a blue cross
+  - a yellow cross
+  - a magenta cross
+  - a cyan cross

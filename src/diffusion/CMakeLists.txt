@@ -1,1 +1,1 @@
-brume_layer(diffusion USES base)
+brume_layer(diffusion USES nn)

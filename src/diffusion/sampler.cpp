@@ -201,7 +201,7 @@ class DpmSolver {
     config.require({{"solver_order", "2"},
                     {"thresholding", "false"},
                     {"use_lu_lambdas", "false"},
-                    {"lambda_min_clipped", "null"}});
+                    {"lambda_min_clipped", "-3.4028234663852886e38"}});
     // UniPC and DEIS files use these keys for their own methods.
     if (sampler_of_class(config.string("_class_name", "")) == SamplerKind::DpmSolver) {
       config.require({{"algorithm_type", R"("dpmsolver++")"}, {"solver_type", R"("midpoint")"}});

@@ -1,0 +1,75 @@
+"""Times diffusers' training step on random tensors, and prints the seconds of each step as JSON."""
+
+import argparse
+import json
+import time
+from dataclasses import dataclass
+
+HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=100000000000"
+
+
+@dataclass(frozen=True)
+class Setting:
+    weights: str
+    autocast: bool = False
+    tuned: bool = False  # channels last, the fused optimiser and huge pages
+    compiled: bool = False
+
+    def environment(self) -> dict[str, str]:
+        return {"GLIBC_TUNABLES": HUGE_PAGES} if self.tuned else {}
+
+
+SETTINGS = {
+    "stock": Setting("float32", autocast=True),  # the example script with --mixed_precision=bf16
+    "stock-float32": Setting("float32"),
+    "tuned": Setting("bfloat16", tuned=True),
+    "tuned-float32": Setting("float32", tuned=True),
+    "compiled": Setting("bfloat16", tuned=True, compiled=True),
+    "compiled-float32": Setting("float32", tuned=True, compiled=True),
+}
+
+
+def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps: int) -> list[float]:
+    # Imported here, so that the driver can read the settings without loading PyTorch.
+    import torch
+    from diffusers import DDPMScheduler, UNet2DConditionModel
+
+    dtype = getattr(torch, setting.weights)
+    layout = torch.channels_last if setting.tuned else torch.contiguous_format
+    scheduler = DDPMScheduler.from_pretrained(model, subfolder="scheduler")
+    unet = UNet2DConditionModel.from_pretrained(model, subfolder="unet", torch_dtype=dtype)
+    unet.to(memory_format=layout).train()
+    optimizer = torch.optim.AdamW(unet.parameters(), lr=1e-5, fused=setting.tuned or None)
+    denoise = torch.compile(unet) if setting.compiled else unet
+
+    seconds = []
+    for _ in range(steps):
+        latents = torch.randn(batch, unet.config.in_channels, resolution // 8, resolution // 8, dtype=dtype)
+        text = torch.randn(batch, 77, unet.config.cross_attention_dim, dtype=dtype)
+        start = time.perf_counter()
+        noise = torch.randn_like(latents)
+        timesteps = torch.randint(scheduler.config.num_train_timesteps, (batch,))
+        noisy = scheduler.add_noise(latents, noise, timesteps).contiguous(memory_format=layout)
+        with torch.autocast("cpu", torch.bfloat16, enabled=setting.autocast):
+            prediction = denoise(noisy, timesteps, text).sample
+        torch.nn.functional.mse_loss(prediction.float(), noise.float()).backward()
+        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a diffusers folder")
+    parser.add_argument("setting", choices=SETTINGS)
+    parser.add_argument("--resolution", type=int, default=512)
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=4)
+    args = parser.parse_args()
+    print(json.dumps(time_steps(args.model, SETTINGS[args.setting], args.resolution, args.batch, args.steps)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <new>
+#include <print>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "config/built_in.h"
+#include "jobs/jobs.h"
+
+namespace brume {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+int run(int argc, char** argv) {
+  CLI::App app("Trains and samples diffusion models.", "brume");
+  app.set_version_flag("--version", "brume " BRUME_VERSION);
+  app.footer("Start with `brume train quickstart`. `brume config CONFIG` lists the keys.");
+  app.require_subcommand(0, 1);
+
+  std::string config;
+  std::vector<std::string> overrides;
+  const auto add = [&](const char* name, const char* help, const char* example, void (*job)(const Options&)) {
+    CLI::App* command = app.add_subcommand(name, help);
+    command->add_option("CONFIG", config, std::format("A YAML file, or a preset: {:n}", preset_names()))
+        ->required();
+    command->add_option("key=value", overrides, "Options that override CONFIG's");
+    command->footer(std::format("Example: brume {} {}", name, example));
+    command->callback([&, job] { job(load_options(config, overrides)); });
+  };
+  add("train", "Trains, or resumes the run of that name", "sd15 train_data_dir=photos run_name=mine", train);
+  add("generate", "Samples, with the run's trained weights if it has any",
+      R"(sd15 run_name=mine prompt="a lighthouse")", [](const Options& options) {
+        for (const Path& file : generate(options)) std::println("{}", file.string());
+      });
+  add("config", "Prints every effective option with its help", "sd15 > mine.yml",
+      [](const Options& options) { std::print("{}", to_yaml(options, /*with_help=*/true)); });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& problem) {
+    return app.exit(problem) == 0 ? 0 : kBadUsage;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::print(stderr, "{}", app.help());
+  return kBadUsage;
+}
+
+int report(const char* message, int status) noexcept {
+  try {
+    log::write(status > 128 ? log::Level::Info : log::Level::Error, message);
+  } catch (...) {
+    std::fputs(message, stderr);
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace brume
+
+int main(int argc, char** argv) try { return brume::run(argc, argv); } catch (const brume::Error& error) {
+  return brume::report(error.what(), error.exit_status());
+} catch (const std::bad_alloc&) {
+  return brume::report(
+      "Out of memory. Lower per_device_batch_size or resolution, or set weights_dtype=bfloat16.", 1);
+} catch (const std::exception& error) {
+  return brume::report(error.what(), 1);
+}

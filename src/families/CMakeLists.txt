@@ -1,0 +1,1 @@
+brume_layer(families USES models diffusion formats config)

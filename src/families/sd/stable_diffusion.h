@@ -1,0 +1,11 @@
+#pragma once
+
+#include "families/family.h"
+
+namespace brume {
+
+// Stable Diffusion 1 and 2: a CLIP text encoder, a UNet and a VAE. A model without a VAE works in pixels.
+[[nodiscard]] std::unique_ptr<Family> open_stable_diffusion(const ModelFolder& folder, const Options& options,
+                                                            Purpose purpose);
+
+}  // namespace brume

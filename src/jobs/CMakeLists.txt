@@ -1,0 +1,1 @@
+brume_layer(jobs USES families data)

@@ -1,0 +1,71 @@
+#include "jobs/checkpoint.h"
+
+#include <ranges>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace brume {
+namespace {
+
+constexpr auto kTensors = "state.safetensors";
+
+[[noreturn]] void cannot_resume(const Path& tensors, std::string_view why) {
+  fail<InputError>(
+      "Cannot resume from {}: {}. Restore the options in its brume.yml, or start a new run with another "
+      "run_name.",
+      tensors.parent_path().string(), why);
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const Path& folder) try : tensors_(folder / kTensors) {
+  const std::optional<Provenance> provenance = Provenance::read(folder);
+  if (!provenance) fail<InputError>("brume.json is missing.");
+  provenance_ = *provenance;
+} catch (const InputError& problem) {
+  fail<InputError>("The checkpoint {} cannot be read. {}\nMove it away to use the one before it.",
+                   folder.string(), problem.what());
+}
+
+std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run) {
+  const std::vector<Index> steps = run.checkpoints();
+  if (steps.empty()) return std::nullopt;
+  return Checkpoint(run.checkpoint(steps.back()));
+}
+
+void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine& engine,
+                      const TensorTypes& state) {
+  write_folder(run.checkpoint(provenance.steps), [&](const Path& folder) {
+    write_safetensors(folder / kTensors, state, [&](const std::string& name) { return engine.read(name); });
+    provenance.write(folder);
+  });
+  log::info("Saved {}", run.checkpoint(provenance.steps).string());
+  if (const std::optional<Index> keep = provenance.options.keep_checkpoints) {
+    for (const Index steps : run.checkpoints() | std::views::reverse | std::views::drop(*keep))
+      std::filesystem::remove_all(run.checkpoint(steps));
+  }
+}
+
+void Checkpoint::check_resumable(const Options& options) const {
+  if (!provenance_.started_from_model_of(options)) {
+    cannot_resume(tensors_.path(), std::format("it was trained from {}, not {}",
+                                               provenance_.options.pretrained_model_name_or_path,
+                                               options.pretrained_model_name_or_path));
+  }
+  for (const auto& [key, before, after] : training_changes(provenance_.options, options)) {
+    const std::string change = std::format("{} was {} and is now {}", key, before, after);
+    const bool starts_or_ends_average =
+        key == "ema_decay" && (!options.ema_decay || !provenance_.options.ema_decay);
+    if (key == "weights_dtype" || key == "train_text_encoder" || starts_or_ends_average)
+      cannot_resume(tensors_.path(), change);
+    log::warn("The run continues with other options: {}.", change);
+  }
+}
+
+void Checkpoint::restore(Engine& engine, const TensorTypes& state) const {
+  if (tensors_.types() != state) cannot_resume(tensors_.path(), "its tensors are not those of this model");
+  for (const std::string& name : std::views::keys(state)) engine.write(name, tensors_.read(name));
+}
+
+}  // namespace brume

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/safetensors.h"
+#include "engine/engine.h"
+#include "jobs/run_folder.h"
+
+namespace brume {
+
+// The state of training after some steps. Random draws and the order of samples follow from the step alone.
+class Checkpoint {
+ public:
+  explicit Checkpoint(const Path& folder);  // an InputError names a damaged one
+  [[nodiscard]] static std::optional<Checkpoint> newest(const RunFolder& run);
+
+  // Writes the engine's buffers `state` atomically, and then prunes older checkpoints.
+  static void save(const RunFolder& run, const Provenance& provenance, Engine& engine,
+                   const TensorTypes& state);
+
+  [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+  [[nodiscard]] const SafetensorsFile& tensors() const { return tensors_; }
+
+  // An InputError says why it cannot be continued with these options. Lesser changes are reported.
+  void check_resumable(const Options& options) const;
+  void restore(Engine& engine, const TensorTypes& state) const;
+
+ private:
+  SafetensorsFile tensors_;
+  Provenance provenance_;
+};
+
+}  // namespace brume

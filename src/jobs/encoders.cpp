@@ -1,0 +1,34 @@
+#include "jobs/encoders.h"
+
+namespace brume {
+namespace {
+
+Arrays join_each(std::span<const Arrays> parts, Array (*join)(std::span<const Array>)) {
+  Arrays joined;
+  for (const auto& [name, first] : parts.front()) {
+    std::vector<Array> arrays;
+    for (const Arrays& part : parts) arrays.push_back(part.at(name));
+    joined[name] = join(arrays);
+  }
+  return joined;
+}
+
+}  // namespace
+
+Encoders::Encoders(Engine& engine, const Family& family)
+    : text(engine, "encode_text",
+           [&family](const NamedTensors& tokens) { return family.encode_text(tokens); }),
+      pixels(engine, "encode_pixels",
+             [&family](const NamedTensors& in) { return family.encode_pixels(in.at("pixels")); }),
+      family_(&family) {}
+
+Arrays Encoders::tokenize(std::span<const std::string> captions) const {
+  std::vector<Arrays> rows;
+  for (const std::string& caption : captions) rows.push_back(family_->tokenize(caption));
+  return stack(rows);
+}
+
+Arrays stack(std::span<const Arrays> rows) { return join_each(rows, stack); }
+Arrays concatenate(std::span<const Arrays> pieces) { return join_each(pieces, concatenate); }
+
+}  // namespace brume

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "formats/image.h"
+#include "jobs/hardware.h"
+#include "jobs/jobs.h"
+#include "jobs/painter.h"
+#include "jobs/sampling_model.h"
+
+namespace brume {
+namespace {
+
+bool is_finite(const Array& array) {
+  return std::ranges::all_of(array.values<float>(), [](float value) { return std::isfinite(value); });
+}
+
+// `shape` is that of one picture's latents. Unless the options give a size, the file's own is used.
+std::vector<Array> read_initial_latents(const Options& options, const Shape& shape) {
+  const Path& file = *options.initial_latents;
+  const Array stored = SafetensorsFile(file).read("latents");
+  const bool fits =
+      stored.shape().size() == shape.size() + 1 && stored.size() > 0 && is_float(stored.dtype());
+  const Array latents = fits ? channels_last(stored).to(DType::F32) : Array();
+  const bool sized = options.given("height") || options.given("width") || options.given("resolution");
+  if (!fits || latents.shape().back() != shape.back() || (sized && latents.row(0).shape() != shape)) {
+    fail<InputError>("The latents in {} are {}, but these options need floats of [pictures, {}, {:n}].",
+                     file.string(), to_string(stored.type()), shape.back(),
+                     Shape(shape.begin(), shape.end() - 1));
+  }
+  if (!is_finite(latents)) fail<InputError>("The latents in {} hold NaN or infinity.", file.string());
+  if (options.num_images.value_or(stored.shape()[0]) != stored.shape()[0])
+    fail<InputError>("num_images is {}, but {} holds {} latents.", *options.num_images, file.string(),
+                     stored.shape()[0]);
+  std::vector<Array> rows;
+  for (Index i = 0; i < stored.shape()[0]; ++i) rows.push_back(latents.row(i));
+  return rows;
+}
+
+std::vector<Array> starting_noise(const Options& options, const Painter& painter) {
+  if (options.initial_latents) return read_initial_latents(options, painter.noise(0).shape());
+  const Index count =
+      options.num_images.value_or(options.given("per_device_batch_size") ? options.per_device_batch_size : 1);
+  std::vector<Array> noise;
+  for (Index i = 0; i < count; ++i) noise.push_back(painter.noise(i));
+  return noise;
+}
+
+Path picture_file(const Options& options, Index number, Index count) {
+  if (!options.output) return RunFolder(options).new_sample("image", ".png");
+  if (count == 1) return *options.output;
+  return options.output->parent_path() / std::format("{}-{}{}", options.output->stem().string(), number,
+                                                     options.output->extension().string());
+}
+
+}  // namespace
+
+std::vector<Path> generate(const Options& options) {
+  const bool decodes = !options.output || options.output->extension() != ".safetensors";
+  if (decodes && options.output) check_image_name(*options.output);
+  const std::unique_ptr<Engine> engine = make_engine(options);
+  const SamplingModel model(options);
+  Painter painter(*engine, model.family(), options);
+  const std::vector<Array> noise = starting_noise(options, painter);
+  for (const auto& [key, text] :
+       {std::pair{"prompt", options.prompt}, {"negative_prompt", options.negative_prompt}})
+    if (model.family().truncates(text))
+      log::warn("The {} is too long for the text encoder, which sees only its start.", key);
+  {
+    const AtomicFile writable(picture_file(options, 0, std::ssize(noise)));
+  }
+  model.load(*engine, decodes);
+
+  const auto batches = std::span(noise) | std::views::chunk(options.per_device_batch_size);
+  Progress progress(std::format("Sampling ({})", engine->describe()),
+                    std::ssize(batches) * painter.evaluations());
+  std::vector<Path> files;
+  std::vector<Array> undecoded;
+  for (Index done = 0; const auto batch : batches) {
+    const Array latents = painter.sample(std::vector(batch.size(), options.prompt), stack(batch),
+                                         [&] { progress.update(++done); });
+    if (!is_finite(latents))
+      fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
+    if (!decodes) undecoded.push_back(channels_first(latents));
+    for (Index i = 0; decodes && i < std::ssize(batch); ++i) {
+      const Array pixels = painter.decode(latents.row(i));
+      files.push_back(picture_file(options, std::ssize(files), std::ssize(noise)));
+      write_image(files.back(), pixels);
+    }
+  }
+  if (!decodes) write_safetensors(files.emplace_back(*options.output), {{"latents", concatenate(undecoded)}});
+  return files;
+}
+
+}  // namespace brume

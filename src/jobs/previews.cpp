@@ -1,0 +1,35 @@
+#include "jobs/previews.h"
+
+#include <ranges>
+
+#include "base/log.h"
+#include "data/shape_scorer.h"
+#include "formats/image.h"
+
+namespace brume {
+
+Previews::Previews(Engine& engine, const Family& family, const Options& options)
+    : options_(&options),
+      prompts_(options.sample_prompts.empty() ? std::vector{options.prompt} : options.sample_prompts),
+      painter_(engine, family, options) {}
+
+void Previews::draw(const RunFolder& run, Index steps_done) {
+  std::vector<Array> pictures;
+  for (const auto prompts : std::span(prompts_) | std::views::chunk(options_->per_device_batch_size)) {
+    std::vector<Array> noise;
+    for (Index i = 0; i < std::ssize(prompts); ++i) noise.push_back(painter_.noise(std::ssize(pictures) + i));
+    const Array latents = painter_.sample(prompts, stack(noise));
+    for (Index i = 0; i < std::ssize(prompts); ++i) pictures.push_back(painter_.decode(latents.row(i)));
+  }
+  const Path file = run.new_sample(std::format("step-{}", steps_done), ".png");
+  write_image(file, labelled_grid(pictures, prompts_));
+  log::info("Drew {}", file.string());
+
+  if (options_->dataset_type != Options::DatasetType::Shapes) return;
+  Index right = 0;
+  for (const auto& [picture, prompt] : std::views::zip(pictures, prompts_))
+    if (!prompt.empty() && describe_shape_picture(picture) == prompt) ++right;
+  log::info("{} of {} samples show the shape and colour that were asked for.", right, pictures.size());
+}
+
+}  // namespace brume

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "jobs/painter.h"
+#include "jobs/run_folder.h"
+
+namespace brume {
+
+// Labelled grids of samples, drawn during training from fixed noise.
+class Previews {
+ public:
+  [[nodiscard]] static bool wanted(const Options& options) {
+    return options.sample_every || !options.sample_prompts.empty();
+  }
+
+  Previews(Engine& engine, const Family& family, const Options& options);
+
+  void draw(const RunFolder& run, Index steps_done);
+
+ private:
+  const Options* options_;
+  std::vector<std::string> prompts_;
+  Painter painter_;
+};
+
+}  // namespace brume

@@ -1,0 +1,77 @@
+#include "jobs/run_folder.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <limits>
+
+#include "base/error.h"
+#include "base/model_config.h"
+
+namespace brume {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index kFormatVersion = 1;  // of checkpoints and of brume.json
+
+}  // namespace
+
+void RunFolder::claim() {
+  std::error_code problem;
+  fs::create_directories(path_ / "logs", problem);
+  if (!problem) lock_.reset(std::fopen((path_ / ".lock").c_str(), "we"));
+  if (!lock_) {
+    fail<InputError>("Cannot write in {}: {}. Choose another output_dir.", path_.string(),
+                     (problem ? problem : std::error_code(errno, std::generic_category())).message());
+  }
+  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail<InputError>("Another process is training in {}. Stop it, or choose another run_name.",
+                     path_.string());
+}
+
+std::vector<Index> RunFolder::checkpoints() const {
+  std::vector<Index> found;
+  std::error_code none_yet;
+  for (const auto& entry : fs::directory_iterator(path_ / "checkpoints", none_yet)) {
+    const std::string name = entry.path().filename();
+    Index steps = 0;
+    std::from_chars(name.data(), name.data() + name.size(), steps);
+    if (std::to_string(steps) == name) found.push_back(steps);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+Path RunFolder::new_sample(const std::string& stem, const std::string& extension) const {
+  Path file = path_ / "samples" / (stem + extension);
+  for (Index number = 2; is_file(file); ++number)
+    file.replace_filename(std::format("{}-{}{}", stem, number, extension));
+  return file;
+}
+
+void Provenance::write(const Path& folder) const {
+  write_file(folder / "brume.json",
+             std::format("{{\"format_version\": {}, \"steps\": {}}}\n", kFormatVersion, steps));
+  write_file(folder / "brume.yml", to_yaml(options));
+}
+
+std::optional<Provenance> Provenance::read(const Path& folder) {
+  if (!is_file(folder / "brume.json")) return std::nullopt;
+  const ModelConfig record = ModelConfig::read(folder / "brume.json");
+  if (record.integer("format_version", kFormatVersion) > kFormatVersion)
+    record.refuse("format_version", "this Brume is too old to read that. Update it");
+  return Provenance{record.integer("steps", 0, {0, std::numeric_limits<Index>::max()}),
+                    load_options(folder / "brume.yml")};
+}
+
+bool Provenance::started_from_model_of(const Options& other) const {
+  const Path own = options.pretrained_model_name_or_path;
+  const Path theirs = other.pretrained_model_name_or_path;
+  std::error_code not_folders;
+  return own == theirs || fs::equivalent(own, theirs, not_folders);
+}
+
+}  // namespace brume

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "config/options.h"
+
+namespace brume {
+
+// Where a run keeps its files.
+class RunFolder {
+ public:
+  explicit RunFolder(const Options& options) : path_(options.output_dir / options.run_name) {}
+
+  // Makes the folder and keeps other processes from training in it, for as long as this object lives.
+  void claim();
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] Path model() const { return path_ / "model"; }
+  [[nodiscard]] Path checkpoint(Index steps) const { return path_ / "checkpoints" / std::to_string(steps); }
+  [[nodiscard]] std::vector<Index> checkpoints() const;  // oldest first
+
+  // A file in samples/ that did not exist: the stem, followed by a number if that is taken.
+  [[nodiscard]] Path new_sample(const std::string& stem, const std::string& extension) const;
+
+ private:
+  Path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_{nullptr, std::fclose};
+};
+
+// How a checkpoint or a trained model came about: the file brume.json and the options beside it.
+struct Provenance {
+  Index steps = 0;
+  Options options;
+
+  void write(const Path& folder) const;
+  [[nodiscard]] static std::optional<Provenance> read(const Path& folder);  // nothing if it has none
+
+  [[nodiscard]] bool started_from_model_of(const Options& other) const;
+};
+
+}  // namespace brume

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/error.h"
+
+namespace brume {
+
+// A signal ended the job, after it had saved.
+class StoppedError : public Error {
+ public:
+  StoppedError(int signal, const std::string& message) : Error(message), signal_(signal) {}
+  [[nodiscard]] int exit_status() const override { return 128 + signal_; }
+
+ private:
+  int signal_;
+};
+
+// While one lives, a first SIGINT or SIGTERM is only noted. A second of the same kind ends the program.
+class StopRequest {
+ public:
+  StopRequest();
+  StopRequest(const StopRequest&) = delete;
+  StopRequest& operator=(const StopRequest&) = delete;
+  ~StopRequest();
+
+  [[nodiscard]] static int signal();  // 0 until there is one
+};
+
+}  // namespace brume

@@ -1,0 +1,1 @@
+brume_layer(models USES nn)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "nn/layers.h"
+
+namespace brume {
+
+struct AttentionSpec {
+  Index width;
+  Index heads = 1;
+  Index context_width = width;
+  bool bias = false;  // of q, k and v
+  bool causal = false;
+  std::array<std::string_view, 4> names{"to_q", "to_k", "to_v", "to_out.0"};
+};
+
+// Multi-head attention with its four projections.
+struct Attention {
+  Scope at;
+  AttentionSpec spec;
+
+  Linear to_q{at / spec.names[0], spec.width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
+  Linear to_k{
+      at / spec.names[1], spec.context_width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
+  Linear to_v{
+      at / spec.names[2], spec.context_width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
+  Linear to_out{at / spec.names[3], spec.width, spec.width, {.axes = {"embed", "heads"}}};
+
+  // x: [batch, tokens, width], context: [batch, other tokens, context_width]
+  Tensor operator()(Tensor x, Tensor context) const;
+  Tensor operator()(Tensor x) const { return (*this)(x, x); }
+};
+
+}  // namespace brume

@@ -1,0 +1,92 @@
+#include "models/unet.h"
+
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+namespace brume {
+namespace {
+
+template <class T>
+T pop(std::vector<T>& stack) {
+  const T last = stack.back();
+  stack.pop_back();
+  return last;
+}
+
+}  // namespace
+
+UNet::UNet(const Scope& root, const UNetConfig& config)
+    : config_(config),
+      time_linear_1_(root / "time_embedding.linear_1", config.levels[0].width, config.resnet.time_width),
+      time_linear_2_(root / "time_embedding.linear_2", config.resnet.time_width, config.resnet.time_width),
+      conv_in_(root / "conv_in", config.in_channels, config.levels[0].width, kSameSize),
+      conv_norm_out_(root / "conv_norm_out", config.levels[0].width, config.resnet.groups,
+                     config.resnet.epsilon),
+      conv_out_(root / "conv_out", config.levels[0].width, config.out_channels, kSameSize) {
+  const Index last = std::ssize(config.levels) - 1;
+  Index width = config.levels[0].width;
+  std::vector skips{width};
+  for (const auto [i, level] : std::views::enumerate(config.levels)) {
+    const Scope at = root / "down_blocks" / i;
+    Level& block = down_.emplace_back();
+    for (Index j = 0; j < level.layers; ++j)
+      block.stages.push_back(make_stage(at, j, std::exchange(width, level.width), level, level.attends_down));
+    if (i < last)
+      block.resampler.emplace(at / "downsamplers.0.conv", width, width,
+                              ConvOptions{.kernel = 3, .stride = 2, .pad = 1});
+    skips.insert(skips.end(), level.layers + (i < last ? 1 : 0), width);
+  }
+  if (config.has_middle)
+    for (const Index j : {0, 1})
+      middle_.push_back(make_stage(root / "mid_block", j, width, config.levels.back(), j == 0));
+  for (const auto [i, level] : std::views::enumerate(std::views::reverse(config.levels))) {
+    const Scope at = root / "up_blocks" / i;
+    Level& block = up_.emplace_back();
+    for (Index j = 0; j <= level.layers; ++j)
+      block.stages.push_back(
+          make_stage(at, j, std::exchange(width, level.width) + pop(skips), level, level.attends_up));
+    if (i < last) block.resampler.emplace(at / "upsamplers.0.conv", width, width, kSameSize);
+  }
+}
+
+UNet::Stage UNet::make_stage(const Scope& block, Index number, Index in, const UNetConfig::Level& level,
+                             bool attends) const {
+  return {{block / "resnets" / number, in, level.width, config_.resnet},
+          when<SpatialTransformer>(attends, block / "attentions" / number, level.transformer)};
+}
+
+Tensor UNet::Stage::operator()(Tensor x, Tensor time, Tensor text) const {
+  x = resnet(x, time);
+  return transformer ? (*transformer)(x, text) : x;
+}
+
+Tensor UNet::embed_time(Tensor timesteps, DType dtype) const {
+  constexpr double kLongestPeriod = 10000;
+  const Index count = config_.levels[0].width / 2;
+  std::vector<float> frequencies(count);
+  for (Index i = 0; i < count; ++i)
+    frequencies[i] = static_cast<float>(
+        std::pow(kLongestPeriod, -i / (static_cast<double>(count) - config_.frequency_shift)));
+  const Tensor angles = timesteps.reshape({-1, 1}) * timesteps.graph().table(Array::of({count}, frequencies));
+  const Tensors waves =
+      config_.cosines_first ? Tensors{cos(angles), sin(angles)} : Tensors{sin(angles), cos(angles)};
+  return time_linear_2_(silu(time_linear_1_(concat(waves, -1).to(dtype))));
+}
+
+Tensor UNet::operator()(Tensor x, Tensor timesteps, Tensor text) const {
+  const Tensor time = embed_time(timesteps, x.dtype());
+  Tensors skips{x = conv_in_(x)};
+  for (const Level& level : down_) {
+    for (const Stage& stage : level.stages) skips.push_back(x = stage(x, time, text));
+    if (level.resampler) skips.push_back(x = (*level.resampler)(x));
+  }
+  for (const Stage& stage : middle_) x = stage(x, time, text);
+  for (const Level& level : up_) {
+    for (const Stage& stage : level.stages) x = stage(concat({x, pop(skips)}, -1), time, text);
+    if (level.resampler) x = (*level.resampler)(upsample(x, skips.back().dim(1), skips.back().dim(2)));
+  }
+  return conv_out_(silu(conv_norm_out_(x)));
+}
+
+}  // namespace brume

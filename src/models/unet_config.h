@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "base/model_config.h"
+#include "models/resnet.h"
+#include "models/spatial_transformer.h"
+
+namespace brume {
+
+// The settings of diffusers' UNet2DConditionModel. Those that are not implemented are refused.
+struct UNetConfig {
+  explicit UNetConfig(const ModelConfig& file);
+
+  struct Level {
+    Index width, layers;
+    bool attends_down, attends_up;
+    TransformerSpec transformer;
+  };
+
+  Index in_channels, out_channels, text_width;
+  std::vector<Level> levels;  // from the largest picture to the smallest
+  ResnetSpec resnet{};
+  bool has_middle;
+  bool cosines_first;
+  double frequency_shift;
+};
+
+}  // namespace brume
