@@ -114,6 +114,12 @@ void AtomicFile::commit() {
   flush_folder(destination_.parent_path());
 }
 
+void check_writable(const Path& file) try {
+  const AtomicFile never_committed(file);
+} catch (const Error& problem) {
+  throw InputError(problem.what());
+}
+
 void write_file(const Path& destination, std::string_view contents) {
   AtomicFile file(destination);
   file.write(contents);

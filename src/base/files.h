@@ -43,6 +43,9 @@ class AtomicFile {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;
 };
 
+// Makes the folders above `file`. An InputError names it if it could not be written there.
+void check_writable(const Path& file);
+
 void write_file(const Path& destination, std::string_view contents);  // atomically
 
 // Has `fill` write into an empty folder, which takes the place of `destination` once it is whole.

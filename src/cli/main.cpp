@@ -25,7 +25,7 @@ int run(int argc, char** argv) {
     CLI::App* command = app.add_subcommand(name, help);
     command->add_option("CONFIG", config, std::format("A YAML file, or a preset: {:n}", preset_names()))
         ->required();
-    command->add_option("key=value", overrides, "Options that override CONFIG's");
+    command->add_option("OVERRIDES", overrides, "Any number of key=value");
     command->footer(std::format("Example: brume {} {}", name, example));
     command->callback([&, job] { job(load_options(config, overrides)); });
   };

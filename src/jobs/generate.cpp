@@ -69,9 +69,7 @@ std::vector<Path> generate(const Options& options) {
        {std::pair{"prompt", options.prompt}, {"negative_prompt", options.negative_prompt}})
     if (model.family().truncates(text))
       log::warn("The {} is too long for the text encoder, which sees only its start.", key);
-  {
-    const AtomicFile writable(picture_file(options, 0, std::ssize(noise)));
-  }
+  check_writable(picture_file(options, 0, std::ssize(noise)));
   model.load(*engine, decodes);
 
   const auto batches = std::span(noise) | std::views::chunk(options.per_device_batch_size);

@@ -71,6 +71,7 @@ class Trainer {
 
   void run() {
     run_.claim();
+    if (options_.dump_dir) check_writable(*options_.dump_dir / "step-0.json");
     log::also_to(run_.path() / "logs/host-0.log");
     const std::optional<Checkpoint> checkpoint = Checkpoint::newest(run_);
     if (checkpoint) {

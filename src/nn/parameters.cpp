@@ -57,7 +57,9 @@ const Parameter& Parameters::declare(const std::string& name, ParameterSpec spec
   Shape resident = spec.shape;
   if (spec.channels_last) std::rotate(resident.begin() + 1, resident.begin() + 2, resident.end());
   op::Input buffer{.name = model_ + "/" + name, .axes = spec.axes, .constant = storage_.frozen};
-  return all_.emplace_back(name, std::move(buffer), TensorType{storage_.dtype, resident}, std::move(spec));
+  // Biases and norms are tiny and are applied in float32, so rounding frozen ones would save nothing.
+  const DType dtype = storage_.frozen && resident.size() == 1 ? DType::F32 : storage_.dtype;
+  return all_.emplace_back(name, std::move(buffer), TensorType{dtype, resident}, std::move(spec));
 }
 
 Index Parameters::count() const {
@@ -94,7 +96,7 @@ void Parameters::load(Engine& engine, const TensorTypes& stored,
                       const std::function<Array(const std::string&)>& read, std::string_view where) const {
   check(stored, where);
   for (const Parameter& parameter : all_) {
-    const Array values = parameter.to_resident(read(parameter.name).to(storage_.dtype));
+    const Array values = parameter.to_resident(read(parameter.name).to(parameter.type.dtype));
     if (!is_finite(values))
       fail<InputError>(
           "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
@@ -107,7 +109,7 @@ void Parameters::load(Engine& engine, const TensorTypes& stored,
 void Parameters::initialize(Engine& engine, std::uint64_t seed) const {
   for (const Parameter& parameter : all_) {
     const Array values = initial_values(parameter.spec, Random(seed, parameter.buffer.name));
-    engine.write(parameter.buffer.name, parameter.to_resident(values.to(storage_.dtype)));
+    engine.write(parameter.buffer.name, parameter.to_resident(values.to(parameter.type.dtype)));
   }
 }
 
@@ -117,7 +119,7 @@ void Parameters::save(Engine& engine, const Path& file) const {
   TensorTypes types;
   std::map<std::string, const Parameter*> by_name;
   for (const Parameter& parameter : all_) {
-    types[parameter.name] = {storage_.dtype, parameter.spec.shape};
+    types[parameter.name] = {parameter.type.dtype, parameter.spec.shape};
     by_name[parameter.name] = &parameter;
   }
   const auto fetch = [&](const std::string& name) {

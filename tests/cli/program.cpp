@@ -1,0 +1,72 @@
+#include "cli/program.h"
+
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/random.h"
+#include "formats/image.h"
+#include "support/expect.h"
+
+namespace brume::testing {
+
+CommandLine::CommandLine() {
+  std::filesystem::copy(fixture("models/sd1"), folder_ / "model", std::filesystem::copy_options::recursive);
+  for (Index i = 0; i < 3; ++i) {
+    write_image(folder_ / std::format("photos/{}.png", i),
+                Random(0, "photo", i).uniform({32, 32 + 20 * i, 3}, -1, 1));
+    write_file(folder_ / std::format("photos/{}.txt", i), std::format("photo number {}", i));
+  }
+  write_file(
+      folder_ / "tiny.yml",
+      "pretrained_model_name_or_path: model\ntrain_data_dir: photos\nresolution: 32\nmax_train_steps: 4\n"
+      "learning_rate: 1e-3\nactivations_dtype: float32\nnum_inference_steps: 3\n");
+}
+
+Outcome CommandLine::shell(const std::string& command) const {
+  const std::string line = std::format("cd '{}' && export HF_HUB_OFFLINE=1 brume='{}' && ({}) >output 2>&1",
+                                       folder_.path().string(), BRUME_PROGRAM, command);
+  const int status =
+      std::system(line.c_str());  // NOLINT(bugprone-command-processor): as a user would type it
+  return {WEXITSTATUS(status), read_file(folder_ / "output")};
+}
+
+std::string CommandLine::succeed(const std::string& arguments) const {
+  const Outcome outcome = brume(arguments);
+  EXPECT_EQ(outcome.status, 0) << arguments << "\n" << outcome.output;
+  return outcome.output;
+}
+
+::testing::AssertionResult CommandLine::is_refused(const std::string& arguments,
+                                                   std::initializer_list<std::string_view> phrases) const {
+  const auto [status, output] = brume(arguments);
+  if (status == 2 && !output.contains("completed step") &&
+      std::ranges::all_of(phrases, [&](std::string_view phrase) { return output.contains(phrase); }))
+    return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "status " << status << ": " << output;
+}
+
+Arrays CommandLine::unet_of(const std::string& run) const {
+  return tensors("runs/" + run + "/model/unet/diffusion_pytorch_model.safetensors");
+}
+
+std::vector<double> CommandLine::metric(const std::string& run, const std::string& name) const {
+  std::vector<double> values;
+  std::ifstream file(folder_ / "runs" / run / "metrics.jsonl");
+  for (std::string line; std::getline(file, line);) values.push_back(nlohmann::json::parse(line).at(name));
+  return values;
+}
+
+double difference(const Arrays& actual, const Arrays& expected) {
+  const auto joined = [](const Arrays& arrays) {
+    std::vector<Array> pieces;
+    for (const auto& [name, values] : arrays)
+      pieces.push_back(values.to(DType::F32).reshape({values.size()}));
+    return concatenate(pieces);
+  };
+  return relative_error(joined(actual), joined(expected));
+}
+
+}  // namespace brume::testing

@@ -1,0 +1,145 @@
+#include "cli/program.h"
+#include "formats/image.h"
+#include "support/expect.h"
+
+namespace brume::testing {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pointwise;
+
+TEST_F(CommandLine, AResumedRunEqualsAnUndisturbedOne) {
+  for (const std::string options : {"random_flip=true caption_dropout=0.3 ema_decay=0.9 noise_offset=0.1",
+                                    "train_text_encoder=true weights_dtype=bfloat16 "
+                                    "activations_dtype=bfloat16 gradient_accumulation_steps=2"}) {
+    std::filesystem::remove_all(folder_ / "runs");
+    succeed("train tiny.yml run_name=whole " + options);
+    // As if it had been killed after step 3, with a checkpoint from step 2.
+    succeed("train tiny.yml run_name=cut max_train_steps=3 checkpoint_every=2 save_final_checkpoint=false " +
+            options);
+    EXPECT_THAT(succeed("train tiny.yml run_name=cut " + options), HasSubstr("after 2 of 4 steps"));
+    EXPECT_EQ(difference(unet_of("cut"), unet_of("whole")), 0);
+    EXPECT_EQ(difference(tensors("runs/cut/checkpoints/4/state.safetensors"),
+                         tensors("runs/whole/checkpoints/4/state.safetensors")),
+              0);
+    EXPECT_THAT(metric("cut", "step"), ElementsAre(0, 1, 2, 3));
+    EXPECT_EQ(metric("cut", "learning/loss"), metric("whole", "learning/loss"));
+  }
+}
+
+TEST_F(CommandLine, AccumulationCachingAndPreviewsDoNotChangeTheRun) {
+  const std::string train = "train tiny.yml center_crop=true random_flip=true snr_gamma=5 ";
+  succeed(train + "run_name=plain per_device_batch_size=2");
+  for (const auto& [run, options] :
+       {std::pair{"split", "gradient_accumulation_steps=2"},
+        {"live", "per_device_batch_size=2 cache_latents_text_encoder_outputs=false"},
+        {"previewed", "per_device_batch_size=2 sample_every=2"}}) {
+    succeed(std::format("{} run_name={} {}", train, run, options));
+    for (const auto* name : {"learning/loss", "learning/grad_norm"})
+      EXPECT_THAT(metric(run, name), Pointwise(DoubleNear(1e-4), metric("plain", name))) << run;
+  }
+  for (const auto* file : {"step-2.png", "step-4.png"})
+    EXPECT_TRUE(is_file(folder_ / "runs/previewed/samples" / file));
+}
+
+TEST_F(CommandLine, TheDumpShowsWhatTheModelSaw) {
+  succeed(
+      "train tiny.yml dump_dir=dump gradient_accumulation_steps=3 enable_data_shuffling=false "
+      "train_text_encoder=true max_train_steps=1");
+  const Arrays dump = tensors("dump/step-0.safetensors");
+  EXPECT_EQ(dump.at("token_ids").type(), (TensorType{DType::I64, {3, 77}}));
+  EXPECT_EQ(dump.at("text").shape(), (Shape{3, 77, 12}));
+  EXPECT_EQ(dump.at("noisy_latents").shape(), (Shape{3, 4, 4, 4}));
+  EXPECT_EQ(relative_error(channels_last(dump.at("pixels")).row(0), read_image(folder_ / "photos/0.png")), 0);
+  const auto noise = dump.at("noise").to_vector<double>();
+  const auto prediction = dump.at("prediction").to_vector<double>();
+  double loss = 0;
+  for (std::size_t i = 0; i < noise.size(); ++i)
+    loss += std::pow(prediction[i] - noise[i], 2) / static_cast<double>(noise.size());
+  EXPECT_NEAR(metric("tiny", "learning/loss")[0], loss, 1e-5);
+  EXPECT_THAT(read_file(folder_ / "dump/step-0.json"), HasSubstr("photo number 2"));
+}
+
+TEST_F(CommandLine, TheResultHoldsWhatWasTrainedAndCopiesTheRest) {
+  succeed("train tiny.yml run_name=unet prediction_type=v_prediction ema_decay=0.5");
+  succeed("train tiny.yml run_name=both train_text_encoder=true train_new_unet=true");
+  Arrays text = tensors("model/text_encoder/model.safetensors");
+  text.erase("text_model.embeddings.position_ids");
+  EXPECT_EQ(difference(tensors("runs/unet/model/text_encoder/model.safetensors"), text), 0);
+  EXPECT_GT(difference(tensors("runs/both/model/text_encoder/model.safetensors"), text), 0);
+  const Arrays unet = tensors("model/unet/diffusion_pytorch_model.safetensors");
+  EXPECT_LT(difference(unet_of("unet"), unet), 0.05);
+  EXPECT_GT(difference(unet_of("both"), unet), 0.3);
+  EXPECT_EQ(relative_error(unet_of("unet")["conv_in.bias"],
+                           tensors("runs/unet/checkpoints/4/state.safetensors")["ema/unet/conv_in.bias"]),
+            0);
+  EXPECT_THAT(read_file(folder_ / "runs/unet/model/scheduler/scheduler_config.json"),
+              HasSubstr("v_prediction"));
+}
+
+TEST_F(CommandLine, TheRateWarmsUpAndFallsOverTheEpochs) {
+  succeed(
+      "train tiny.yml num_train_epochs=2 lr_schedule=linear warmup_steps_fraction=0.34 learning_rate=0.004 "
+      "checkpoint_every=1");
+  EXPECT_THAT(metric("tiny", "learning/current_learning_rate"),
+              Pointwise(DoubleNear(1e-9), {0.0, 0.002, 0.004, 0.003, 0.002, 0.001}));
+  EXPECT_EQ(shell("ls runs/tiny/checkpoints").output, "5\n6\n");
+}
+
+TEST_F(CommandLine, BadInputIsNamedBeforeAnyStep) {
+  EXPECT_TRUE(is_refused("train tiny.yml lerning_rate=1", {"learning_rate"}));
+  EXPECT_TRUE(is_refused("train tiny.yml resolution=30", {"resolution", "32"}));
+  EXPECT_TRUE(is_refused("train tiny.yml hardware=tpu", {"hardware"}));
+  EXPECT_TRUE(is_refused("train tiny.yml dump_dir=tiny.yml/dump", {"tiny.yml/dump"}));
+  EXPECT_TRUE(is_refused("train tiny.yml pretrained_model_name_or_path=./nowhere", {"nowhere"}));
+
+  const Path vae = folder_ / "model/vae/diffusion_pytorch_model.safetensors";
+  Arrays weights = tensors(vae);
+  weights["decoder.conv_in.bias"] = Array(DType::F32, {3});
+  weights["stranger"] = Array(DType::F32, {3});
+  write_safetensors(vae, weights);
+  EXPECT_TRUE(is_refused("train tiny.yml", {"vae/diffusion_pytorch_model.safetensors", "stranger"}));
+  weights.erase("stranger");
+  write_safetensors(vae, weights);
+  EXPECT_TRUE(is_refused("train tiny.yml", {"decoder.conv_in.bias", "[16]"}));
+  write_file(folder_ / "photos/1.png", "damaged");
+  EXPECT_TRUE(is_refused("train tiny.yml", {"photos/1.png"}));
+}
+
+TEST_F(CommandLine, AResumeThatCannotBeRightIsRefusedAndOtherChangesAreReported) {
+  succeed("train tiny.yml max_train_steps=1");
+  EXPECT_TRUE(is_refused("train tiny.yml train_text_encoder=true", {"train_text_encoder", "run_name"}));
+  EXPECT_TRUE(is_refused("train tiny.yml pretrained_model_name_or_path=" + fixture("models/sd2").string(),
+                         {"sd2", "run_name"}));
+  EXPECT_THAT(succeed("train tiny.yml learning_rate=0.5e-3"), HasSubstr("learning_rate was"));
+}
+
+TEST_F(CommandLine, ADivergedRunEndsWithStatus3AndNoModel) {
+  EXPECT_EQ(brume("train tiny.yml learning_rate=1e30 max_train_steps=20").status, 3);
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "runs/tiny/model"));
+}
+
+TEST_F(CommandLine, ASignalSavesAndExitsAndARivalIsRefused) {
+  const Outcome outcome = shell(
+      "$brume train tiny.yml dataset_type=synthetic max_train_steps=1000000 hf_access_token=hf_secret & "
+      "while kill -0 $! && [ ! -s runs/tiny/metrics.jsonl ]; do sleep 0.05; done; "
+      "$brume train tiny.yml; kill -TERM $!; wait $!");
+  EXPECT_EQ(outcome.status, 143);
+  EXPECT_THAT(outcome.output, HasSubstr("Another process"));
+  EXPECT_TRUE(is_file(
+      folder_ / std::format("runs/tiny/checkpoints/{}/state.safetensors", metric("tiny", "step").size())));
+  EXPECT_EQ(shell("grep -r hf_secret runs").output, "");
+}
+
+TEST_F(CommandLine, TheQuickstartLearnsAndDrawsItsGrid) {
+  EXPECT_THAT(succeed("train quickstart max_train_steps=40 per_device_batch_size=4 num_inference_steps=2"),
+              HasSubstr("of 24 samples"));
+  const std::vector<double> losses = metric("quickstart", "learning/loss");
+  EXPECT_LT(losses.back(), 0.6 * losses.front());
+  EXPECT_GT(read_image(folder_ / "runs/quickstart/samples/step-40.png").shape()[1], 500);
+}
+
+}  // namespace
+}  // namespace brume::testing

@@ -1,0 +1,1 @@
+brume_tests(config LINKS brume_config)

@@ -1,0 +1,1 @@
+brume_tests(data LINKS brume_data)

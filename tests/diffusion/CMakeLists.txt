@@ -1,0 +1,1 @@
+brume_tests(diffusion LINKS brume_diffusion)

@@ -1,0 +1,1 @@
+brume_tests(families LINKS brume_families)

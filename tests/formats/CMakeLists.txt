@@ -1,0 +1,1 @@
+brume_tests(formats LINKS brume_formats)

@@ -1,0 +1,42 @@
+#include "formats/weight_files.h"
+
+#include "support/expect.h"
+#include "support/files.h"
+
+namespace brume::testing {
+namespace {
+
+float value_in(const TempFolder& folder, const std::string& name) {
+  return WeightFiles::open(ModelFolder::open(folder.path())).read(name).to_vector<float>()[0];
+}
+
+TEST(WeightFiles, FullPrecisionIsPreferredToTheFloat16Variant) {
+  const TempFolder folder;
+  write_safetensors(folder / "diffusion_pytorch_model.fp16.safetensors",
+                    {{"a", Array::scalar(1.0F).to(DType::F16)}});
+  EXPECT_EQ(value_in(folder, "a"), 1);
+  write_safetensors(folder / "diffusion_pytorch_model.safetensors", {{"a", Array::scalar(2.0F)}});
+  EXPECT_EQ(value_in(folder, "a"), 2);
+}
+
+TEST(WeightFiles, ShardsAreJoinedAndAMissingOneIsNamed) {
+  const TempFolder folder;
+  write_file(folder / "model.safetensors.index.json",
+             R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})");
+  write_safetensors(folder / "1.safetensors", {{"a", Array::scalar(1.0F)}});
+  EXPECT_TRUE(refuses([&] { value_in(folder, "a"); }, {"2.safetensors"}));
+  write_safetensors(folder / "2.safetensors", {{"b", Array::scalar(2.0F)}});
+  EXPECT_EQ(value_in(folder, "a") + value_in(folder, "b"), 3);
+}
+
+TEST(WeightFiles, AnIndexCannotLeadOutOfItsFolder) {
+  const TempFolder folder;
+  write_safetensors(folder / "outside.safetensors", {{"a", Array::scalar(1.0F)}});
+  write_file(folder / "unet/model.safetensors.index.json",
+             R"({"weight_map": {"a": "../outside.safetensors"}})");
+  EXPECT_TRUE(refuses([&] { std::ignore = WeightFiles::open(ModelFolder::open(folder / "unet")); },
+                      {"outside.safetensors"}));
+}
+
+}  // namespace
+}  // namespace brume::testing

@@ -1,0 +1,1 @@
+brume_tests(storage LINKS brume_storage)
