@@ -42,7 +42,7 @@ TEST_P(Conformance, AnUpdateInPlaceNeedsNoScratchMemory) {
 
 TEST_P(Conformance, ScratchMemoryIsReusedAlongAChain) {
   Graph graph;
-  Tensor x = graph.input("x", {DType::F32, {4096, 16}});
+  Tensor x = graph.input("x", {DType::F32, {40'000, 16}});
   for (int i = 0; i < 30; ++i) x = matmul(x, graph.input("w", {DType::F32, {16, 16}}));
   graph.output("y", x);
   EXPECT_LT(engine_->compile(graph)->scratch_bytes(), 8 * x.type().bytes());

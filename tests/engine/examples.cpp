@@ -81,6 +81,30 @@ void build_convolution(Example& example) {
                                      example.coin() ? example.variable({weight[0]}) : Tensor{}));
 }
 
+// Widths that are multiples of 16, as in real models, and long enough to be taken in several blocks.
+void build_wide_matmul(Example& example) {
+  Shape sizes{example.size(1, 20), example.size(1, 40), 16 * example.size(1, 3)};
+  const Index long_side = example.size(0, 2);
+  sizes[long_side] = long_side == 2 ? 16 * example.size(17, 40) : example.size(250, 2200);
+  const auto [m, k, n] = std::array{sizes[0], sizes[1], sizes[2]};
+  const op::MatMul form{.transpose_a = example.coin(), .transpose_b = example.coin()};
+  const Tensor a = example.variable(form.transpose_a ? Shape{k, m} : Shape{m, k});
+  const Tensor b = example.variable(form.transpose_b ? Shape{n, k} : Shape{k, n});
+  example.output_with_gradients(matmul(a, b, form, example.coin() ? example.variable({n}) : Tensor{}));
+}
+
+void build_wide_convolution(Example& example) {
+  const bool deep = example.coin();
+  const auto channels = [&] { return 16 * example.size(1, deep ? 9 : 2); };
+  const auto side = [&] { return deep ? example.size(3, 7) : example.size(3, 30); };
+  const auto pads = [&] { return Shape{example.size(0, 2), example.size(0, 1)}; };
+  const Tensor x = example.variable({example.size(1, 3), side(), side(), channels()});
+  const Tensor weight = example.variable({channels(), 3, 3, x.dim(3)});
+  const Window window{{1, 1}, pads(), pads()};
+  example.output_with_gradients(
+      conv(x, weight, window, example.coin() ? example.variable({weight.dim(0)}) : Tensor{}));
+}
+
 void build_attention(Example& example) {
   const Index batch = example.size(1, 2);
   const Index heads = example.size(1, 3);

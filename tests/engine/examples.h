@@ -11,6 +11,8 @@ void build_reductions(Example& example);
 void build_gather(Example& example);
 void build_matmul(Example& example);
 void build_convolution(Example& example);
+void build_wide_matmul(Example& example);
+void build_wide_convolution(Example& example);
 void build_attention(Example& example);
 void build_group_norm(Example& example);
 void build_layer_norm(Example& example);

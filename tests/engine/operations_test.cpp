@@ -13,6 +13,8 @@ TEST_P(Conformance, Reductions) { check(20, build_reductions); }
 TEST_P(Conformance, Gather) { check(4, build_gather); }
 TEST_P(Conformance, MatMul) { check(40, build_matmul); }
 TEST_P(Conformance, Convolution) { check(40, build_convolution); }
+TEST_P(Conformance, WideMatMul) { check(24, build_wide_matmul); }
+TEST_P(Conformance, WideConvolution) { check(16, build_wide_convolution); }
 TEST_P(Conformance, Attention) { check(16, build_attention); }
 TEST_P(Conformance, GroupNorm) { check(12, build_group_norm); }
 TEST_P(Conformance, LayerNorm) { check(8, build_layer_norm); }

@@ -23,14 +23,14 @@ Cpu detect_cpu() {
     hwy::DisableTargets(best - 1);
   };  // lower bits are newer
   const int threads = omp_get_max_threads();
-  if (has(dnnl_cpu_isa_avx512_core_bf16)) return {threads, true, "AVX-512 with bfloat16"};
+  if (has(dnnl_cpu_isa_avx512_core_bf16)) return {threads, true, true, "AVX-512 with bfloat16"};
   if (has(dnnl_cpu_isa_avx512_core)) {
     limit_highway(HWY_AVX3);
-    return {threads, false, "AVX-512"};
+    return {threads, true, false, "AVX-512"};
   }
   const bool avx2 = has(dnnl_cpu_isa_avx2);
   limit_highway(avx2 ? HWY_AVX2 : HWY_SSE2);
-  return {threads, false, avx2 ? "AVX2" : "SSE"};
+  return {threads, false, false, avx2 ? "AVX2" : "SSE"};
 }
 
 FlushDenormals::FlushDenormals() { set_flushing(true); }

@@ -7,6 +7,7 @@ namespace brume::native {
 // What this processor offers, within any limit that ONEDNN_MAX_CPU_ISA sets.
 struct Cpu {
   int threads = 1;
+  bool has_avx512 = false;
   bool multiplies_bfloat16 = false;
   std::string instructions;  // "AVX2"
 };

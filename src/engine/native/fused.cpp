@@ -48,14 +48,6 @@ struct AttentionInputs {
 
 kernels::NormForm form_of(const op::Norm& op, const View& x) { return {op, sizes_of(op, x.shape), x.dtype}; }
 
-// Sums the first axis of `parts` into the node's output, or into scratch if nothing uses that.
-void set_sum(Lowering& lowering, int output, const View& parts) {
-  Shape shape = parts.shape;
-  shape[0] = 1;
-  add_reduction(lowering.plan(), Reduction::Sum, Expression::of(parts), parts.shape,
-                *lowering.result(output, DType::F32).reshaped(shape));
-}
-
 }  // namespace
 
 void lower(Lowering& lowering, const op::Attention& op, const Tensors& x, const Tensors& /*y*/) {
@@ -86,7 +78,7 @@ void lower(Lowering& lowering, const op::AttentionGrad& op, const Tensors& x, co
   };
   lowering.plan().steps.push_back(
       {{in.q, in.k, in.v, in.bias, in.lengths, y, log_sums, dy}, {dq, dk, dv, in.workspace}, run});
-  if (in.form.parts > 1) set_sum(lowering, 0, dq);
+  if (in.form.parts > 1) lowering.sum_result(0, dq);
 }
 
 void lower(Lowering& lowering, const op::Norm& op, const Tensors& x, const Tensors& /*y*/) {
@@ -118,7 +110,7 @@ void lower(Lowering& lowering, const op::NormGrad& op, const Tensors& x, const T
   };
   lowering.plan().steps.push_back({in, {dx, workspace}, run});
   const View sums = View::dense(workspace.slot, {DType::F32, {form.blocks(), 2, form.sizes.channels}});
-  for (const int i : {0, 1}) set_sum(lowering, 1 + i, sums.sliced(1, i, 1));
+  for (const int i : {0, 1}) lowering.sum_result(1 + i, sums.sliced(1, i, 1));
 }
 
 void lower(Lowering& lowering, const op::AdamW& op, const Tensors& x, const Tensors& y) {

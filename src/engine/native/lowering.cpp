@@ -75,6 +75,11 @@ View Lowering::dense(Tensor x, DType dtype) {
   return copy;
 }
 
+View Lowering::dense_as_stored(Tensor x) {
+  const std::optional<View>& view = values_.at(x)->view;
+  return view ? dense(x, view->dtype) : dense(x);
+}
+
 Slot* Lowering::packable_input(Tensor x, DType dtype) const {
   const std::optional<View>& view = values_.at(x)->view;
   if (!view || view->dtype != dtype || !view->is_dense()) return nullptr;
@@ -99,6 +104,13 @@ View Lowering::result(int output, DType dtype) {
   const View view = plan_->add_scratch({dtype, results_[output].shape()});
   set_result(output, Expression::of(view));
   return view;
+}
+
+void Lowering::sum_result(int output, const View& parts) {
+  Shape shape = parts.shape;
+  shape[0] = 1;
+  add_reduction(*plan_, Reduction::Sum, Expression::of(parts), parts.shape,
+                *result(output, DType::F32).reshaped(shape));
 }
 
 void Lowering::set_result(int output, Expression::Ptr value) { values_[results_[output]] = std::move(value); }

@@ -30,17 +30,20 @@ class Lowering {
   // The elements of `x`, dense and of that type. They are computed or copied if they are not so already.
   View dense(Tensor x, DType dtype);
   View dense(Tensor x) { return dense(x, held(x.dtype())); }
+  View dense_as_stored(Tensor x);  // in whichever float type saves a copy
 
   // The slot of a constant input that `x` is the only use of, so that its layout is free to choose.
   [[nodiscard]] Slot* packable_input(Tensor x, DType dtype) const;
+  [[nodiscard]] bool is_output(Tensor x) const { return published_.contains(x); }
   [[nodiscard]] bool is_only_widened(Tensor x) const;  // its one use is a conversion to F32
 
-  // Gives the current node's output a new slot, or a value.
+  // Gives the current node's output a new slot.
   View result(int output, DType dtype);
-  void set_result(int output, Expression::Ptr value);
+  void sum_result(int output, const View& parts);  // of their first axis
 
  private:
   [[nodiscard]] const std::set<int>& users(Tensor x) const;
+  void set_result(int output, Expression::Ptr value);
   void lower_node();
   void lower_map(Function function);
   void lower_concat(int axis);

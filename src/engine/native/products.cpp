@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "engine/native/lowering.h"
+#include "engine/native/float32_products.h"
 #include "engine/native/packing.h"
 
 namespace brume::native {
@@ -131,6 +131,7 @@ dnnl::convolution_forward::primitive_desc forward_hint(const Window& window, DTy
 void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Tensors& y) {
   const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
   const DType dtype = operand_type(lowering, x[0]);
+  if (dtype == DType::F32 && lower_in_float32(lowering, op, x)) return;
   const Argument a{DNNL_ARG_SRC, lowering.dense(x[0], dtype),
                    matrices_layout(dtype, batch, m, k, op.transpose_a)};
   const Layout b = matrices_layout(dtype, batch, k, n, op.transpose_b);
@@ -148,6 +149,7 @@ void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Ten
 void lower(Lowering& lowering, const op::Conv& op, const Tensors& x, const Tensors& y) {
   const auto& [strides, before, after] = op.window;
   const DType dtype = operand_type(lowering, x[0]);
+  if (dtype == DType::F32 && lower_in_float32(lowering, op, x, y[0])) return;
   const Argument input = image_argument(DNNL_ARG_SRC, lowering.dense(x[0], dtype));
   const Layout weight = channels_last_layout(dtype, x[1].shape());
   const Argument bias = bias_of(lowering, x, {x[1].dim(0)});
@@ -162,6 +164,7 @@ void lower(Lowering& lowering, const op::Conv& op, const Tensors& x, const Tenso
 void lower(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, const Tensors& y) {
   const auto& [strides, before, after] = op.window;
   const DType dtype = operand_type(lowering, x[0]);
+  if (dtype == DType::F32 && lower_in_float32(lowering, op, x, y[0])) return;
   const Argument dy = image_argument(DNNL_ARG_DIFF_DST, lowering.dense(x[0], dtype));
   const Layout weight = channels_last_layout(dtype, x[1].shape());
   const Argument dx = image_argument(DNNL_ARG_DIFF_SRC, lowering.result(0, dtype));
@@ -175,6 +178,7 @@ void lower(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, co
 void lower(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, const Tensors& y) {
   const auto& [strides, before, after] = op.window;
   const DType dtype = operand_type(lowering, x[0]);
+  if (dtype == DType::F32 && lower_in_float32(lowering, op, x, y[0])) return;
   const Argument input = image_argument(DNNL_ARG_SRC, lowering.dense(x[0], dtype));
   const Argument dy = image_argument(DNNL_ARG_DIFF_DST, lowering.dense(x[1], dtype));
   const Argument plain =

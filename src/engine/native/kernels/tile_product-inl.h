@@ -33,7 +33,8 @@ struct TileProduct {
   float* c;
   Index c_stride;
   Index units;
-  bool accumulate = false;  // adds to c
+  bool accumulate = false;      // adds to c
+  const float* bias = nullptr;  // [n], added otherwise
 };
 
 template <class T>
@@ -48,30 +49,33 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   }
 }
 
+// Goes down `tiles` tiles from `row`, and returns the row after them.
 template <class T, Index Rows, Index Vectors>
-HWY_NOINLINE void multiply_tile(const TileProduct& product, Index row, Index column) {
-  const Index row_stride = product.a_row_stride;
-  const Index unit_stride = product.a_unit_stride;
-  const Index b_stride = product.b_stride;
-  const Index c_stride = product.c_stride;
-  const float* a = product.a + row * row_stride;
-  const float* b = product.b + column;
-  float* c = product.c + row * c_stride + column;
+HWY_NOINLINE Index multiply_tiles(const TileProduct& shared, Index row, Index tiles, Index column) {
+  const TileProduct product = shared;  // which the stores cannot alias
   const auto for_sums = [](const auto& body) {
 #pragma GCC unroll 24
     for (Index i = 0; i < Rows * Vectors; ++i) body(i, i / Vectors, i % Vectors * kLanes);
   };
-
-  std::array<Floats, Rows * Vectors> sums;
-  for_sums([&](Index i, Index, Index) { sums[i] = splat(0); });
+  for (; tiles > 0; --tiles, row += Rows) {
+    const float* a = product.a + row * product.a_row_stride;
+    const float* b = product.b + column;
+    float* c = product.c + row * product.c_stride + column;
+    std::array<Floats, Rows * Vectors> sums;
+    for_sums([&](Index i, Index, Index) { sums[i] = splat(0); });
 #pragma GCC unroll 2
-  for (Index left = product.units; left > 0; --left, a += unit_stride, b += b_stride)
-    for_sums([&](Index i, Index m, Index n) {
-      sums[i] = multiply_add<T>(splat(a[m * row_stride]), load(b + n), sums[i]);
-    });
-  if (product.accumulate)
-    for_sums([&](Index i, Index m, Index n) { sums[i] = hn::Add(sums[i], load(c + m * c_stride + n)); });
-  for_sums([&](Index i, Index m, Index n) { store(sums[i], c + m * c_stride + n); });
+    for (Index left = product.units; left > 0; --left, a += product.a_unit_stride, b += product.b_stride)
+      for_sums([&](Index i, Index m, Index n) {
+        sums[i] = multiply_add<T>(splat(a[m * product.a_row_stride]), load(b + n), sums[i]);
+      });
+    if (product.accumulate)
+      for_sums(
+          [&](Index i, Index m, Index n) { sums[i] = hn::Add(sums[i], load(c + m * product.c_stride + n)); });
+    else if (product.bias)
+      for_sums([&](Index i, Index, Index n) { sums[i] = hn::Add(sums[i], load(product.bias + column + n)); });
+    for_sums([&](Index i, Index m, Index n) { store(sums[i], c + m * product.c_stride + n); });
+  }
+  return row;
 }
 
 template <class T, Index Vectors = kTileVectors>
@@ -82,12 +86,11 @@ HWY_INLINE void multiply_columns(const TileProduct& product, Index rows, Index c
       return;
     }
   }
-  Index row = 0;
   // Eight rows are two tiles of four, since a tile of two cannot hide the latency of its sums.
-  for (; rows - row >= kTileRows && rows - row != 8; row += kTileRows)
-    multiply_tile<T, kTileRows, Vectors>(product, row, column);
-  for (; rows - row >= 4; row += 4) multiply_tile<T, 4, Vectors>(product, row, column);
-  for (; row < rows; ++row) multiply_tile<T, 1, Vectors>(product, row, column);
+  const Index full = rows / kTileRows - (rows > kTileRows && rows % kTileRows == 2 ? 1 : 0);
+  Index row = full > 0 ? multiply_tiles<T, kTileRows, Vectors>(product, 0, full, column) : 0;
+  if (rows - row >= 4) row = multiply_tiles<T, 4, Vectors>(product, row, (rows - row) / 4, column);
+  if (row < rows) multiply_tiles<T, 1, Vectors>(product, row, rows - row, column);
 }
 
 // The columns are rounded up to whole vectors, for which b and c must have room.

@@ -1,0 +1,93 @@
+#include "engine/native/float32_products.h"
+
+#include <algorithm>
+
+#include "engine/native/kernels/matmul.h"
+#include "engine/native/kernels/winograd.h"
+
+namespace brume::native {
+namespace {
+
+using kernels::WinogradForm;
+
+bool suits_winograd(const Window& window, const Shape& weight) {
+  const auto is_narrow = [](const Shape& pads) { return std::ranges::max(pads) <= 2; };
+  return window.strides == Shape{1, 1} && weight[1] == 3 && weight[2] == 3 && is_narrow(window.pad_before) &&
+         weight[0] % WinogradForm::kChannelUnit == 0 && weight[3] % WinogradForm::kChannelUnit == 0;
+}
+
+kernels::Images images_of(Tensor x) { return {x.dim(0), x.dim(1), x.dim(2), x.dim(3)}; }
+
+View workspace_for(Lowering& lowering, Index floats) {
+  return lowering.plan().add_scratch({DType::F32, {lowering.target().cpu.threads, floats}});
+}
+
+bool add_winograd(Lowering& lowering, const Window& window, const Tensors& x, Tensor y, bool adjoint) {
+  if (!suits_winograd(window, x[1].shape())) return false;
+  const View input = lowering.dense(x[0], DType::F32);
+  const View weights = lowering.dense_as_stored(x[1]);
+  const View bias = x.size() > 2 ? lowering.dense(x[2]) : View{};
+  const auto pad = [&](int axis) { return adjoint ? 2 - window.pad_before[axis] : window.pad_before[axis]; };
+  WinogradForm form{images_of(x[0]), images_of(y), pad(0), pad(1), weights.dtype, adjoint};
+  form.divide(lowering.target().cpu.threads, /*for_weights=*/false);
+  const View output = lowering.result(0, DType::F32);
+  const View workspace = workspace_for(lowering, form.workspace());
+  const auto run = [=](const Frame& frame) {
+    kernels::winograd(form, frame.at<float>(input), frame.at(weights), frame.at<float>(bias),
+                      frame.at<float>(output), frame.at<float>(workspace));
+  };
+  lowering.plan().steps.push_back({{input, weights, bias}, {output, workspace}, run});
+  return true;
+}
+
+}  // namespace
+
+bool lower_in_float32(Lowering& lowering, const op::MatMul& op, const Tensors& x) {
+  const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
+  const Cpu& cpu = lowering.target().cpu;
+  if (cpu.has_avx512 || batch != 1 || n % kernels::MatMulForm::kColumnUnit != 0 ||
+      lowering.packable_input(x[1], DType::F32))
+    return false;
+  const View a = lowering.dense(x[0], DType::F32);
+  const View b = lowering.dense_as_stored(x[1]);
+  const View bias = x.size() > 2 ? lowering.dense(x[2]) : View{};
+  const kernels::MatMulForm form{m, n, k, op.transpose_a, op.transpose_b, b.dtype, cpu.threads};
+  const View c = lowering.result(0, DType::F32);
+  const View workspace = workspace_for(lowering, kernels::MatMulForm::kWorkspace);
+  const auto run = [=](const Frame& frame) {
+    kernels::matmul(form, frame.at<float>(a), frame.at(b), frame.at<float>(bias), frame.at<float>(c),
+                    frame.at<float>(workspace));
+  };
+  lowering.plan().steps.push_back({{a, b, bias}, {c, workspace}, run});
+  return true;
+}
+
+bool lower_in_float32(Lowering& lowering, const op::Conv& op, const Tensors& x, Tensor y) {
+  return add_winograd(lowering, op.window, x, y, /*adjoint=*/false);
+}
+
+bool lower_in_float32(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, Tensor y) {
+  return add_winograd(lowering, op.window, x, y, /*adjoint=*/true);
+}
+
+bool lower_in_float32(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, Tensor y) {
+  if (!suits_winograd(op.window, y.shape())) return false;
+  const View input = lowering.dense(x[0], DType::F32);
+  const View dy = lowering.dense(x[1], DType::F32);
+  WinogradForm form{images_of(x[0]), images_of(x[1]), op.window.pad_before[0], op.window.pad_before[1],
+                    DType::F32};
+  form.divide(lowering.target().cpu.threads, /*for_weights=*/true);
+  if (form.chunks == 1 && lowering.is_output(y)) form.weight_type = y.dtype();
+  const View gradient = form.parts == 1 ? lowering.result(0, form.weight_type)
+                                        : lowering.plan().add_scratch({DType::F32, {form.parts, y.size()}});
+  const View workspace = workspace_for(lowering, form.workspace());
+  const auto run = [=](const Frame& frame) {
+    kernels::winograd_weight_gradient(form, frame.at<float>(input), frame.at<float>(dy), frame.at(gradient),
+                                      frame.at<float>(workspace));
+  };
+  lowering.plan().steps.push_back({{input, dy}, {gradient, workspace}, run});
+  if (form.parts > 1) lowering.sum_result(0, gradient);
+  return true;
+}
+
+}  // namespace brume::native

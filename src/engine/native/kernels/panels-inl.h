@@ -1,0 +1,99 @@
+// Copies part of a matrix of either float type into float32 rows, for the right side of a tile product.
+#if defined(BRUME_PANELS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BRUME_PANELS_INL_H
+#undef BRUME_PANELS_INL_H
+#else
+#define BRUME_PANELS_INL_H
+#endif
+
+#include "engine/native/kernels/tile_product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace brume::kernels::HWY_NAMESPACE {
+
+// One of the strides is 1.
+template <class T>
+struct Matrix {
+  const T* start;
+  Index row_stride;
+  Index column_stride;
+
+  [[nodiscard]] Matrix from(Index row, Index column) const {
+    return {start + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+// Sixteen bytes from each of the places that lie `step` elements apart.
+template <class Tag, class T>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, Index step) {
+  constexpr Index kBlocks = hn::MaxLanes(Tag()) / 4;
+  if constexpr (kBlocks == 1) {
+    return hn::BitCast(tag, hn::LoadU(hn::Repartition<T, Tag>(), from));
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_blocks(half, from + kBlocks / 2 * step, step),
+                       load_blocks(half, from, step));
+  }
+}
+
+// Turns four units of each of kLanes columns into rows. Shuffles within 128-bit blocks are the cheap ones.
+template <class T>
+HWY_INLINE void transpose_units(const T* from, Index stride, float* to, Index to_stride) {
+  const auto column = [&](Index i) { return load_blocks(kFloats, from + i * stride, 4 * stride); };
+  const auto both = [](Floats a, Floats b) {
+    return std::array{hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b)};
+  };
+  const auto even = both(column(0), column(2));
+  const auto odd = both(column(1), column(3));
+#pragma GCC unroll 4
+  for (Index unit = 0; unit < 4; ++unit) {
+    const Floats units = both(even[unit / 2], odd[unit / 2])[unit % 2];
+    if constexpr (kPerUnit<T> == 1) {
+      store(units, to + unit * to_stride);
+    } else {
+      const Words pairs = hn::BitCast(kWords, units);
+      store(hn::BitCast(kFloats, hn::ShiftLeft<16>(pairs)), to + 2 * unit * to_stride);
+      store(hn::BitCast(kFloats, hn::And(pairs, hn::Set(kWords, 0xffff0000U))),
+            to + (2 * unit + 1) * to_stride);
+    }
+  }
+}
+
+// The columns are a multiple of kLanes.
+template <class T>
+HWY_FLATTEN void copy_panel(Matrix<T> from, Index rows, Index columns, float* to, Index to_stride) {
+  if (from.column_stride == 1) {
+    for (Index row = 0; row < rows; ++row)
+      for (Index i = 0; i < columns; i += kLanes)
+        store(load(from.from(row, 0).start + i), to + row * to_stride + i);
+    return;
+  }
+  constexpr Index kStep = 4 * kPerUnit<T>;
+  for (Index column = 0; column < columns; column += kLanes) {
+    Index row = 0;
+    for (; row + kStep <= rows; row += kStep)
+      transpose_units(from.from(row, column).start, from.column_stride, to + row * to_stride + column,
+                      to_stride);
+    for (; row < rows; ++row)
+      for (Index i = column; i < column + kLanes; ++i)
+        to[row * to_stride + i] = hwy::ConvertScalarTo<float>(*from.from(row, i).start);
+  }
+}
+
+// Asks for one of `shares` equal shares of a part that is about to be copied, so that its latency hides
+// behind other work.
+template <class T>
+HWY_INLINE void prefetch_share(Matrix<T> from, Index rows, Index columns, Index share, Index shares) {
+  const bool by_rows = from.column_stride == 1;
+  const Index runs = by_rows ? rows : columns;
+  for (Index run = runs * share / shares; run < runs * (share + 1) / shares; ++run) {
+    const T* start = from.start + run * (by_rows ? from.row_stride : from.column_stride);
+    for (Index i = 0; i < (by_rows ? columns : rows); i += 64 / sizeof(T))
+      __builtin_prefetch(start + i, 0, 2);
+  }
+}
+
+}  // namespace brume::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
