@@ -1,7 +1,6 @@
-"""Times diffusers' training step on random tensors, and prints the seconds of each step as JSON."""
+"""Times diffusers' training step on random tensors, and prints the seconds of each step."""
 
 import argparse
-import json
 import time
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ SETTINGS = {
 }
 
 
-def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps: int) -> list[float]:
+def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps: int) -> None:
     # Imported here, so that the driver can read the settings without loading PyTorch.
     import torch
     from diffusers import DDPMScheduler, UNet2DConditionModel
@@ -42,7 +41,6 @@ def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps:
     optimizer = torch.optim.AdamW(unet.parameters(), lr=1e-5, fused=setting.tuned or None)
     denoise = torch.compile(unet) if setting.compiled else unet
 
-    seconds = []
     for _ in range(steps):
         latents = torch.randn(batch, unet.config.in_channels, resolution // 8, resolution // 8, dtype=dtype)
         text = torch.randn(batch, 77, unet.config.cross_attention_dim, dtype=dtype)
@@ -56,8 +54,7 @@ def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps:
         torch.nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        seconds.append(time.perf_counter() - start)
-    return seconds
+        print(time.perf_counter() - start, flush=True)
 
 
 def main() -> None:
@@ -68,7 +65,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--steps", type=int, default=4)
     args = parser.parse_args()
-    print(json.dumps(time_steps(args.model, SETTINGS[args.setting], args.resolution, args.batch, args.steps)))
+    time_steps(args.model, SETTINGS[args.setting], args.resolution, args.batch, args.steps)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,110 @@
+"""Times the training step of Brume and of diffusers in turn, and prints a Markdown table."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from peer_step import SETTINGS
+
+BENCH = Path(__file__).resolve().parent
+
+
+@dataclass
+class Result:
+    seconds: list[float]  # of each step
+    peak_bytes: int
+    timed_out_after: float | None = None
+    start: float | None = None  # seconds from launch to the first step
+
+
+def measure(command: list[str], environment: dict[str, str], limit: float) -> tuple[str, int, bool]:
+    """The standard output, the peak resident memory, and whether the time ran out."""
+    with subprocess.Popen(
+        ["timeout", str(limit), *command], env=os.environ | environment, stdout=subprocess.PIPE, text=True
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    code = os.waitstatus_to_exitcode(status)
+    if code not in (0, 124):
+        raise SystemExit(f"{' '.join(command)} ended with status {code}")
+    return output, usage.ru_maxrss * 1024, code == 124
+
+
+def run_peer(args: argparse.Namespace, name: str) -> Result:
+    sizes = [f"--resolution={args.resolution}", f"--batch={args.batch}", f"--steps={args.steps}"]
+    command = [sys.executable, str(BENCH / "peer_step.py"), args.model, name, *sizes]
+    output, peak, timed_out = measure(command, SETTINGS[name].environment(), args.limit)
+    seconds = [float(line) for line in output.split()]
+    return Result(seconds, peak, args.limit if timed_out else None)
+
+
+def run_brume(args: argparse.Namespace, weights: str) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        options = {
+            "pretrained_model_name_or_path": args.model,
+            "dataset_type": "synthetic",
+            "weights_dtype": weights,
+            "resolution": args.resolution,
+            "per_device_batch_size": args.batch,
+            "max_train_steps": args.steps,
+            "checkpoint_every": -1,
+            "save_model": False,
+            "output_dir": folder,
+        }
+        launched = time.time()
+        command = [args.brume, "train", "sd15", *(f"{key}={value}" for key, value in options.items())]
+        _, peak, _ = measure(command, {}, args.limit)
+        metrics = Path(folder, "sd15/metrics.jsonl")
+        seconds = [json.loads(line)["perf/step_time_seconds"] for line in metrics.read_text().splitlines()]
+        return Result(seconds, peak, start=metrics.stat().st_mtime - sum(seconds) - launched)
+
+
+def row(name: str, results: list[Result], ours: float) -> str:
+    steady = [seconds for result in results for seconds in result.seconds[1:]]
+    memory = f"{max(result.peak_bytes for result in results) / 1e9:.1f}"
+    first = f"{results[0].seconds[0]:.1f}" if results[0].seconds else f"over {results[0].timed_out_after:.0f}"
+    start = "" if results[0].start is None else f"{results[0].start:.1f}"
+    if not steady:
+        return f"| {name} | unfinished | | | {first} | {start} |"
+    median = statistics.median(steady)
+    return f"| {name} | {median:.3g} | {median / ours:.2f} | {memory} | {first} | {start} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="a diffusers folder")
+    parser.add_argument("--brume", default=str(BENCH.parent / "build/bin/brume"))
+    parser.add_argument("--peers", nargs="*", choices=SETTINGS, default=list(SETTINGS))
+    parser.add_argument("--resolution", type=int, default=512)
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=4, help="the first is reported apart")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--limit", type=float, default=900, help="seconds for each run")
+    args = parser.parse_args()
+
+    results: dict[str, list[Result]] = {}
+    for _ in range(args.rounds):
+        for weights in ("bfloat16", "float32"):
+            results.setdefault(f"Brume, {weights} weights", []).append(run_brume(args, weights))
+        for name in args.peers:
+            results.setdefault(f"diffusers, {name}", []).append(run_peer(args, name))
+
+    ours = statistics.median(
+        seconds for result in results["Brume, bfloat16 weights"] for seconds in result.seconds[1:]
+    )
+    print("| Setting | Seconds a step | Ratio | Peak GB | First step | Launch to first step |")
+    print("|---|---|---|---|---|---|")
+    for name, runs in results.items():
+        print(row(name, runs, ours))
+
+
+if __name__ == "__main__":
+    main()
