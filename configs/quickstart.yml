@@ -5,19 +5,21 @@ train_new_text_encoder: true
 train_text_encoder: true
 
 dataset_type: shapes
-resolution: 32
-caption_dropout: 0.1
+resolution: 24
+caption_dropout: 0.05
 
 per_device_batch_size: 16
-max_train_steps: 1000
-learning_rate: 1.0e-3
+max_train_steps: 2000
+learning_rate: 4.0e-3
 text_encoder_learning_rate: 1.0e-3
+adam_b2: 0.99
 lr_schedule: cosine
 warmup_steps_fraction: 0.05
+log_period: 500
 
 prompt: a red circle
-num_inference_steps: 20
-guidance_scale: 3
+num_inference_steps: 10
+guidance_scale: 1  # so small a model is thrown off by guidance
 sample_prompts:
   - a red circle
   - a green circle

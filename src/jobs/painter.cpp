@@ -1,5 +1,6 @@
 #include "jobs/painter.h"
 
+#include "base/log.h"
 #include "base/random.h"
 #include "config/values.h"
 
@@ -45,7 +46,10 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
                }),
       decode_(engine, "decode", [&family](const NamedTensors& in) {
         return NamedTensors{{"pixels", family.decode(in.at("latents"))}};
-      }) {}
+      }) {
+  if (!guidance_.active() && (!options.negative_prompt.empty() || options.guidance_rescale > 0))
+    log::warn("negative_prompt and guidance_rescale have no effect unless guidance_scale is above 1.");
+}
 
 Array Painter::noise(Index number) const {
   return Random(options_->seed, "initial latents", 0, number).normal(latent_shape_);

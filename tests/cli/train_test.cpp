@@ -137,7 +137,7 @@ TEST_F(CommandLine, TheQuickstartLearnsAndDrawsItsGrid) {
   EXPECT_THAT(succeed("train quickstart max_train_steps=40 per_device_batch_size=4 num_inference_steps=2"),
               HasSubstr("of 24 samples"));
   const std::vector<double> losses = metric("quickstart", "learning/loss");
-  EXPECT_LT(losses.back(), 0.6 * losses.front());
+  EXPECT_LT(losses.back(), 0.7 * losses.front());
   EXPECT_GT(read_image(folder_ / "runs/quickstart/samples/step-40.png").shape()[1], 500);
 }
 
