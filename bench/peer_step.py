@@ -36,7 +36,7 @@ def time_steps(model: str, setting: Setting, resolution: int, batch: int, steps:
     dtype = getattr(torch, setting.weights)
     layout = torch.channels_last if setting.tuned else torch.contiguous_format
     scheduler = DDPMScheduler.from_pretrained(model, subfolder="scheduler")
-    unet = UNet2DConditionModel.from_pretrained(model, subfolder="unet", torch_dtype=dtype)
+    unet = UNet2DConditionModel.from_pretrained(model, subfolder="unet", dtype=dtype)
     unet.to(memory_format=layout).train()
     optimizer = torch.optim.AdamW(unet.parameters(), lr=1e-5, fused=setting.tuned or None)
     denoise = torch.compile(unet) if setting.compiled else unet

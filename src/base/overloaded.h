@@ -4,7 +4,7 @@ namespace brume {
 
 // One visitor made of several lambdas.
 template <class... Cases>
-struct Overloaded : Cases... {
+struct Overloaded : Cases... {  // NOLINT(misc-multiple-inheritance)
   using Cases::operator()...;
 };
 

@@ -24,6 +24,7 @@ struct Options {
   enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
   enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
 
+  // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define SECTION(title)
 #define OPTION(Type, key, initial, ...) Type key = initial;
 #define GROUP(group) struct {
@@ -32,6 +33,7 @@ struct Options {
   }                      \
   group;
 #include "config/options.def"
+  // NOLINTEND(bugprone-macro-parentheses)
 
   // The keys that the user's files or overrides set, as opposed to a preset or a default. Fields are dotted.
   std::set<std::string, std::less<>> given_keys;

@@ -79,8 +79,8 @@ std::vector<Candidate> find_candidates(const FolderListing& listing, const Table
     }
   }
   const auto is_below_table = [&](Path path) {
-    while (path.has_relative_path())
-      if (tables.contains(path = path.parent_path())) return true;
+    for (; path.has_relative_path(); path = path.parent_path())
+      if (tables.contains(path.parent_path())) return true;
     return false;
   };
   std::vector<std::string> left_out;

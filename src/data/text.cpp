@@ -20,8 +20,8 @@ std::string read_text(const Path& file, Index limit) {
        next < std::ssize(bytes);) {
     const Index start = next;
     UChar32 letter = 0;
-    U8_NEXT(bytes.data(), next, std::ssize(bytes), letter);
-    if (letter <= 0) {  // UTF-16 is full of zeros
+    U8_NEXT(bytes, next, std::ssize(bytes), letter);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
+    if (letter <= 0) {                                // UTF-16 is full of zeros
       fail<InputError>("{} is not UTF-8 text (line {}). Save it as UTF-8.", file.string(),
                        std::ranges::count(text, '\n') + 1);
     }

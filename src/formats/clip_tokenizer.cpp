@@ -87,8 +87,15 @@ struct ClipTokenizer::Tables {
     const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(text);
     const std::unique_ptr<icu::RegexMatcher> matcher(words->matcher(wide, status));
     check(status);
-    while (matcher->find(status) != 0)
-      ids.append_range(vocabulary.pairs.encode(utf8(matcher->group(status))));
+    while (matcher->find(status) != 0) {
+      const std::string word = utf8(matcher->group(status));
+      // transformers spells a special token that was not picked out, for its letter case, as three words.
+      const bool special = word.starts_with("<|") && word.ends_with("text|>");
+      for (const std::string& part :
+           special ? std::vector<std::string>{"<|", word.substr(2, word.size() - 4), "|>"}
+                   : std::vector{word})
+        ids.append_range(vocabulary.pairs.encode(part));
+    }
     check(status);
   }
 

@@ -75,9 +75,10 @@ ClipVocabulary read(const ModelFolder& folder) {
     token.id = ids[token.text];
     return add(token);
   };
+  result.padding =
+      special("pad_token", "<|endoftext|>");  // first: where it is the end token too, its form counts
   result.start = special("bos_token", "<|startoftext|>");
   result.end = special("eos_token", "<|endoftext|>");
-  result.padding = special("pad_token", "<|endoftext|>");
 
   const auto length = settings.value("model_max_length", kLongestLength);
   result.length = length < kLongestLength ? static_cast<Index>(std::max(length, 0.0)) : kUsualLength;

@@ -44,7 +44,7 @@ class EncodedImage {
 
   // Smaller by no more than `factor`, where the decoder saves work that way.
   [[nodiscard]] VImage shrunk(double factor) const {
-    const double most = std::min<double>({factor, 8, 1.0 * whole_.width(), 1.0 * whole_.height()});
+    const auto most = std::min<double>({factor, 8, 1.0 * whole_.width(), 1.0 * whole_.height()});
     if (most < 2 || !loader_.contains("Jpeg")) return whole_;
     return load(
         VImage::option()->set("shrink", static_cast<int>(std::bit_floor(static_cast<unsigned>(most)))));

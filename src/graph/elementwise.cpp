@@ -28,7 +28,8 @@ void check_domain(Function function, Tensor x) {
   using enum Function;
   const bool of_bits = function == Xor || function == ShiftLeft || function == ShiftRight;
   const bool of_numbers = function <= Minimum || function == Less || function == Equal;
-  if (of_bits ? x.dtype() != DType::U32 : (of_numbers ? x.dtype() == DType::Bool : !is_float(x.dtype())))
+  const bool in_domain = of_numbers ? x.dtype() != DType::Bool : is_float(x.dtype());
+  if (of_bits ? x.dtype() != DType::U32 : !in_domain)
     x.graph().reject(std::format("an element-wise function does not take {}", to_string(x.type())));
 }
 

@@ -35,8 +35,8 @@ std::vector<Array> read_initial_latents(const Options& options, const Shape& sha
   if (options.num_images.value_or(stored.shape()[0]) != stored.shape()[0])
     fail<InputError>("num_images is {}, but {} holds {} latents.", *options.num_images, file.string(),
                      stored.shape()[0]);
-  std::vector<Array> rows;
-  for (Index i = 0; i < stored.shape()[0]; ++i) rows.push_back(latents.row(i));
+  std::vector<Array> rows(stored.shape()[0]);
+  for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = latents.row(i);
   return rows;
 }
 
@@ -44,8 +44,8 @@ std::vector<Array> starting_noise(const Options& options, const Painter& painter
   if (options.initial_latents) return read_initial_latents(options, painter.noise(0).shape());
   const Index count =
       options.num_images.value_or(options.given("per_device_batch_size") ? options.per_device_batch_size : 1);
-  std::vector<Array> noise;
-  for (Index i = 0; i < count; ++i) noise.push_back(painter.noise(i));
+  std::vector<Array> noise(count);
+  for (Index i = 0; i < count; ++i) noise[i] = painter.noise(i);
   return noise;
 }
 

@@ -52,7 +52,7 @@ class Parameters {
 
   Parameters(std::string model, Storage storage) : model_(std::move(model)), storage_(storage) {}
   Parameters(const Parameters&) = delete;
-  Parameters(Parameters&&) = default;  // only before root() is called
+  Parameters(Parameters&&) noexcept = default;  // only before root() is called
   Parameters& operator=(const Parameters&) = delete;
 
   [[nodiscard]] const std::string& model() const { return model_; }  // "unet"

@@ -41,7 +41,7 @@ def test_diffusers_draws_the_same_picture_from_a_trained_model(brume, tmp_path, 
     run = {"pretrained_model_name_or_path": tiny_model, "resolution": 64}
     training = {"max_train_steps": 3, "learning_rate": 1e-3, "train_text_encoder": True, "ema_decay": 0.9}
     brume("train", "sd15", train_data_dir=photos, weights_dtype=weights, **run, **training)
-    pipeline = load_pipeline(tmp_path / "runs/sd15/model", torch_dtype=torch.float32)
+    pipeline = load_pipeline(tmp_path / "runs/sd15/model", dtype=torch.float32)
     assert_same_picture(brume, tmp_path, pipeline, size=64, steps=10, **run)
 
 
@@ -50,10 +50,10 @@ def test_diffusers_draws_the_same_picture_from_a_trained_model(brume, tmp_path, 
 )
 def test_a_folder_that_diffusers_saved_loads(brume, tmp_path, tiny_model, saving):
     variant = saving.get("variant")
-    pipeline = load_pipeline(tiny_model, torch_dtype=torch.float16 if variant else torch.float32)
+    pipeline = load_pipeline(tiny_model, dtype=torch.float16 if variant else torch.float32)
     pipeline.scheduler = diffusers.DPMSolverMultistepScheduler.from_config(pipeline.scheduler.config)
     pipeline.save_pretrained(tmp_path / "saved", **saving)
-    pipeline = load_pipeline(tmp_path / "saved", variant=variant, torch_dtype=torch.float32)
+    pipeline = load_pipeline(tmp_path / "saved", variant=variant, dtype=torch.float32)
     assert_same_picture(brume, tmp_path, pipeline, size=64, steps=10, pretrained_model_name_or_path="saved")
 
 

@@ -16,7 +16,7 @@ PIECES = [
     *"a photo of the Cat DOG it's WE'LL they've don't rock'n'roll 1girl 2027 3.14 1,000 4k x² ½ ٣ Ⅻ".split(),
     *"café cafe\u0301 naïve Ångström Straße ẞ İstanbul ΟΔΟΣ Привет ǅ ﬁne ＦＵＬＬ Việt &amp; Ã©".split(),
     *"東京の夜景 一只猫 고양이 한글 ｶﾀｶﾅ مرحبا שלום नमस्ते สวัสดี".split(),
-    *"😀 👩‍👩‍👧 🇯🇵 ❤️ 👍🏽 © → €5 <|endoftext|> <|STARTOFTEXT|> </w>".split(),
+    *"😀 👩‍👩‍👧 🇯🇵 ❤️ 👍🏽 © → €5 <|endoftext|> <|STARTOFTEXT|> <|EndOfText|> </w>".split(),
     *"! !!! ?! ... , ; (masterpiece:1.2) [x] “quoted” it’s — _ # @ \\ / ' \"".split(),
     *["\u00a0", "\u3000", "\u200b", "\u2028", "\u0085", "\u00ad", "\x0b", "\x1f", "\x7f", "\ufeff"],
 ]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/overloaded.h"
 
@@ -28,8 +29,8 @@ Plan lower(const Graph& graph, const Target& target) {
   return plan;
 }
 
-Lowering::Lowering(const Graph& graph, const Target& target, Plan& plan)
-    : graph_(&graph), target_(target), plan_(&plan) {}
+Lowering::Lowering(const Graph& graph, Target target, Plan& plan)
+    : graph_(&graph), target_(std::move(target)), plan_(&plan) {}
 
 void Lowering::run() {
   const std::vector<bool> live = graph_->live_nodes();

@@ -20,7 +20,7 @@ struct Target {
 // The state of that translation, for the functions that lower each heavy operation.
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Target& target, Plan& plan);
+  Lowering(const Graph& graph, Target target, Plan& plan);
   void run();
 
   [[nodiscard]] const Target& target() const { return target_; }

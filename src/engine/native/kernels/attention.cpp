@@ -280,6 +280,7 @@ class Head {
 
   // Replaces scores by weights, and the weights' gradients in `slopes` by the scores', both as units of
   // queries. For pairs, `across` gets the latter as units of keys.
+  // NOLINTNEXTLINE(readability-non-const-parameter): they are written, in a template
   HWY_FLATTEN void differentiate(float* scores, float* slopes, float* across, const float* log_sums,
                                  const float* centres, Index span, Index count) const {
     const Floats scale = splat(form_.scale);

@@ -92,8 +92,9 @@ HWY_INLINE Floats exp2(Floats x) {
   const Floats shifted = hn::Add(x, shifter);
   const Floats fraction = hn::Sub(x, hn::Sub(shifted, shifter));
   const Floats whole_power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
+  constexpr float kSlope = 6.93147004e-1F;  // NOLINT(modernize-use-std-numbers): fitted, so not quite ln 2
   return hn::Mul(whole_power, polynomial(fraction, 1.32647272e-3F, 9.67151299e-3F, 5.55073358e-2F,
-                                         2.40222424e-1F, 6.93147004e-1F, 1.0F));
+                                         2.40222424e-1F, kSlope, 1.0F));
 }
 
 HWY_INLINE Floats exp(Floats x) {
