@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <print>
@@ -14,6 +15,8 @@ namespace {
 constexpr int kBadUsage = 2;
 
 int run(int argc, char** argv) {
+  // Ctrl-C also ends the `tee` that the output may go to, and the run must still save.
+  std::signal(SIGPIPE, SIG_IGN);
   CLI::App app("Trains and samples diffusion models.", "brume");
   app.set_version_flag("--version", "brume " BRUME_VERSION);
   app.footer("Start with `brume train quickstart`. `brume config CONFIG` lists the keys.");
@@ -34,11 +37,21 @@ int run(int argc, char** argv) {
       R"(sd15 run_name=mine prompt="a lighthouse")", [](const Options& options) {
         for (const Path& file : generate(options)) std::println("{}", file.string());
       });
-  add("config", "Prints every effective option with its help", "sd15 > mine.yml",
-      [](const Options& options) { std::print("{}", to_yaml(options, /*with_help=*/true)); });
+  add("config", "Prints every effective option with its help", "sd15 > mine.yml", [](const Options& options) {
+    Options shown = options;
+    if (!options.given("run_name")) shown.run_name.clear();  // so that a saved copy names its own run
+    std::print("{}", to_yaml(shown, /*with_help=*/true));
+  });
 
   try {
     app.parse(argc, argv);
+  } catch (const CLI::ExtrasError&) {
+    // Its own message repeats the arguments, and with them any token.
+    const std::string first = app.remaining(/*recurse=*/true).at(0);
+    fail<InputError>(
+        "'{}' is not a command or a flag. The commands are train, generate and config, and options are "
+        "written key=value, without dashes.",
+        first.substr(0, first.find_first_of("=:")));
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : kBadUsage;
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "config/built_in.h"
 #include "config/schema.h"
 #include "config/settings.h"
@@ -66,6 +67,16 @@ class Loader {
 
   // Where two options exclude each other, the one from the earlier layer gives way.
   Options settled() && {
+    const auto needs = [&](std::string_view key, bool met, std::string_view other) {
+      if (!met && layers_[key] == Layer::CommandLine) log::warn("{} has no effect without {}.", key, other);
+    };
+    const Options::BiasStrategy strategy = options_.timestep_bias.strategy;
+    needs("text_encoder_learning_rate", options_.train_text_encoder, "train_text_encoder=true");
+    for (const auto* key : {"timestep_bias.multiplier", "timestep_bias.portion"})
+      needs(key, strategy != Options::BiasStrategy::None, "timestep_bias.strategy");
+    for (const auto* key : {"timestep_bias.begin", "timestep_bias.end"})
+      needs(key, strategy == Options::BiasStrategy::Range, "timestep_bias.strategy=range");
+
     if (options_.max_train_steps && options_.num_train_epochs) {
       if (first_yields("max_train_steps", "num_train_epochs", "both set the length of the run")) {
         options_.max_train_steps.reset();

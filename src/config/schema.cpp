@@ -66,6 +66,10 @@ const Declaration& declaration_of(const Setting& setting) {
     if (!declaration.group().empty()) keys.emplace_back(declaration.group());
   }
   if (key == "base") refuse(setting, "base belongs in a file, and names one preset, like 'base: sd15'.");
+  // What follows is a value, which may be a token.
+  if (const auto end = key.find_first_of(":="); end != std::string_view::npos)
+    refuse(setting,
+           std::format("write '{:.80}: value', with a colon and a space after the key.", key.substr(0, end)));
   refuse(setting,
          std::format("there is no option '{:.80}'. The nearest is {}. `brume config sd15` lists them all.",
                      key, nearest_name(key, keys)));

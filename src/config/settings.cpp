@@ -5,9 +5,11 @@
 #include <yaml-cpp/yaml.h>
 
 #include <functional>
+#include <set>
 #include <sstream>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "config/schema.h"
 
 namespace brume {
@@ -84,6 +86,11 @@ std::vector<Setting> settings_in_yaml(const std::string& text, const std::string
   for (const auto& entry : root)
     add_setting({.key = entry.first.Scalar(), .where = locate(entry.first.Mark())}, entry.second, locate,
                 settings);
+  for (std::set<std::string_view> seen; const Setting& setting : settings) {
+    if (!seen.insert(setting.key).second && setting.key != "base")
+      log::warn("{}: {} is set again, and this value wins.", setting.where,
+                is_group(setting.key) ? setting.key : declaration_of(setting).key);
+  }
   return settings;
 }
 
@@ -104,8 +111,7 @@ std::vector<Setting> settings_in_overrides(const std::vector<std::string>& overr
     const Setting setting{argument.substr(0, equals), text, where};
     // Only maps and lists are parsed, so that any other value stays as it was typed.
     const bool structured = is_group(setting.key) ? text.starts_with('{')
-                                                  : declaration_of(setting).is_list &&
-                                                        text.starts_with('[') && text.ends_with(']');
+                                                  : declaration_of(setting).is_list && text.starts_with('[');
     if (structured) {
       const auto locate = [&](const YAML::Mark&) { return std::format("{}, in {}", where, setting.key); };
       add_setting({.key = setting.key, .where = where}, parse(text, locate), locate, settings);

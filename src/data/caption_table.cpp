@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "data/text.h"
+#include "formats/image.h"
 
 namespace brume {
 namespace {
@@ -86,6 +87,15 @@ Names split_line(std::string_view line, char separator) {
   if (parser.ParseFinal(line, &parsed).ok() && parser.num_rows() == 1)
     for (int column = 0; column < parser.num_cols(); ++column) names.push_back(cells(parser, column)[0]);
   return names;
+}
+
+// Whether a later line of a row has a cell that is the name of an image, as the next row would.
+bool swallows_rows(std::string_view row, char separator) {
+  for (const auto line : row | std::views::split('\n') | std::views::drop(1)) {
+    for (const auto cell : line | std::views::split(separator))
+      if (has_image_extension(std::string_view(cell))) return true;
+  }
+  return false;
 }
 
 struct Header {
@@ -191,12 +201,15 @@ std::vector<CaptionRow> read_csv_captions(const Path& file, const CaptionColumns
   for (const auto& [image, caption] : std::views::zip(images, captions)) {
     while (skipped.contains(++number)) continue;
     if (is_blank(image) && is_blank(caption)) continue;
+    if (swallows_rows(image + header.separator + caption, header.separator)) {
+      fail<InputError>("{}: row {} opens a double quote that it does not close.", file.string(), number);
+    }
     rows.push_back({.number = number,
                     .image = image,
                     .caption = chosen.caption ? std::optional(caption) : std::nullopt});
   }
   if (!rows.empty() && rows.back().number == number)
-    fail<InputError>("{}: row {} opens a double quote that is never closed.", file.string(), number);
+    fail<InputError>("{}: row {} opens a double quote that it does not close.", file.string(), number);
   return rows;
 }
 

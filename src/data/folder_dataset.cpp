@@ -150,7 +150,7 @@ void refuse_any(std::vector<std::string> problems, const Path& folder) {
 std::unique_ptr<Dataset> open_folder_dataset(const FolderSettings& settings) {
   if (settings.max_samples.value_or(1) < 1)
     fail<InputError>("A dataset cannot be cut to {} samples. Keep at least one.", *settings.max_samples);
-  const FolderListing listing(settings.path);
+  const FolderListing listing(settings.path, settings.excluded);
   const Tables tables = find_tables(listing);
   const std::vector<Candidate> candidates = find_candidates(listing, tables, settings);
   if (candidates.empty()) {

@@ -15,6 +15,7 @@ struct FolderSettings {
   std::string caption_column = "text";
   std::optional<std::string> default_caption;  // for images that have none
   std::optional<Index> max_samples;            // keeps only the first so many
+  std::vector<Path> excluded;                  // folders below `path` that are not data
   int workers = 1;                             // threads that check the images
 };
 

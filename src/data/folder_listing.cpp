@@ -16,7 +16,8 @@ bool is_clutter(const std::string& name) {
          name == "System Volume Information" || name == "lost+found";
 }
 
-// `above` holds the real paths of the folders that lead here: a link back to one of them would never end.
+// `above` holds the real paths of folders to skip. Those that lead here are among them, since a link back to
+// one would never end.
 void list(const Path& folder, std::vector<Path> above, std::vector<std::string>& files) {
   const Path real = fs::canonical(folder);
   if (std::ranges::contains(above, real)) return;
@@ -33,9 +34,13 @@ void list(const Path& folder, std::vector<Path> above, std::vector<std::string>&
 
 }  // namespace
 
-FolderListing::FolderListing(const Path& folder) {
+FolderListing::FolderListing(const Path& folder, const std::vector<Path>& excluded) {
   try {
-    list(folder, {}, files_);
+    std::vector<Path> skipped;
+    std::error_code absent;
+    for (const Path& path : excluded)
+      if (!fs::equivalent(path, folder, absent)) skipped.push_back(fs::canonical(path, absent));
+    list(folder, skipped, files_);
   } catch (const fs::filesystem_error& problem) {
     fail<InputError>("Cannot read the folder {}: {}.", problem.path1().string(), problem.code().message());
   }

@@ -12,7 +12,8 @@ namespace brume {
 // The files below a folder, less hidden ones and those that operating systems leave. Links are followed.
 class FolderListing {
  public:
-  explicit FolderListing(const Path& folder);  // an InputError names a folder that cannot be read
+  // An InputError names a folder that cannot be read.
+  FolderListing(const Path& folder, const std::vector<Path>& excluded);
 
   // Each starts with the folder's own path. They are sorted by their bytes.
   [[nodiscard]] const std::vector<std::string>& files() const { return files_; }

@@ -47,20 +47,18 @@ void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine
   }
 }
 
-void Checkpoint::check_resumable(const Options& options) const {
-  if (!provenance_.started_from_model_of(options)) {
-    cannot_resume(tensors_.path(), std::format("it was trained from {}, not {}",
-                                               provenance_.options.pretrained_model_name_or_path,
-                                               options.pretrained_model_name_or_path));
-  }
-  for (const auto& [key, before, after] : training_changes(provenance_.options, options)) {
-    const std::string change = std::format("{} was {} and is now {}", key, before, after);
-    const bool starts_or_ends_average =
-        key == "ema_decay" && (!options.ema_decay || !provenance_.options.ema_decay);
-    if (key == "weights_dtype" || key == "train_text_encoder" || starts_or_ends_average)
+void Checkpoint::check_resumable(const Options& options, Index samples) const {
+  const bool same_average = options.ema_decay.has_value() == provenance_.options.ema_decay.has_value();
+  for (const std::string& change : provenance_.changes(options)) {
+    const std::string key = change.substr(0, change.find(' '));
+    if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "train_text_encoder" ||
+        (key == "ema_decay" && !same_average))
       cannot_resume(tensors_.path(), change);
     log::warn("The run continues with other options: {}.", change);
   }
+  if (samples != provenance_.samples)
+    log::warn("The dataset had {} samples and now has {}, so their order changes.", provenance_.samples,
+              samples);
 }
 
 void Checkpoint::restore(Engine& engine, const TensorTypes& state) const {

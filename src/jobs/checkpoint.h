@@ -20,7 +20,7 @@ class Checkpoint {
   [[nodiscard]] const SafetensorsFile& tensors() const { return tensors_; }
 
   // An InputError says why it cannot be continued with these options. Lesser changes are reported.
-  void check_resumable(const Options& options) const;
+  void check_resumable(const Options& options, Index samples) const;
   void restore(Engine& engine, const TensorTypes& state) const;
 
  private:

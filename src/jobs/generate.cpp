@@ -60,6 +60,8 @@ Path picture_file(const Options& options, Index number, Index count) {
 
 std::vector<Path> generate(const Options& options) {
   const bool decodes = !options.output || options.output->extension() != ".safetensors";
+  if (options.given("sample_prompts") && !options.sample_prompts.empty() && !options.given("prompt"))
+    log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
   if (decodes && options.output) check_image_name(*options.output);
   const std::unique_ptr<Engine> engine = make_engine(options);
   const SamplingModel model(options);

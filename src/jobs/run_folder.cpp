@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <charconv>
 #include <limits>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/model_config.h"
@@ -53,25 +54,42 @@ Path RunFolder::new_sample(const std::string& stem, const std::string& extension
 }
 
 void Provenance::write(const Path& folder) const {
-  write_file(folder / "brume.json",
-             std::format("{{\"format_version\": {}, \"steps\": {}}}\n", kFormatVersion, steps));
+  std::error_code not_on_disk;
+  const std::string model = fs::canonical(expand_tilde(options.pretrained_model_name_or_path), not_on_disk);
+  write_json(
+      folder / "brume.json",
+      {{"format_version", kFormatVersion}, {"steps", steps}, {"samples", samples}, {"model_folder", model}});
   write_file(folder / "brume.yml", to_yaml(options));
 }
 
 std::optional<Provenance> Provenance::read(const Path& folder) {
+  constexpr ModelConfig::Range kCount{0, std::numeric_limits<Index>::max()};
   if (!is_file(folder / "brume.json")) return std::nullopt;
   const ModelConfig record = ModelConfig::read(folder / "brume.json");
   if (record.integer("format_version", kFormatVersion) > kFormatVersion)
     record.refuse("format_version", "this Brume is too old to read that. Update it");
-  return Provenance{record.integer("steps", 0, {0, std::numeric_limits<Index>::max()}),
-                    load_options(folder / "brume.yml")};
+  return Provenance{record.integer("steps", 0, kCount), record.integer("samples", 0, kCount),
+                    load_options(folder / "brume.yml"), record.string("model_folder", "")};
+}
+
+std::string Provenance::pretrained_model() const {
+  std::error_code moved;
+  return fs::is_directory(model_folder, moved) ? model_folder : options.pretrained_model_name_or_path;
 }
 
 bool Provenance::started_from_model_of(const Options& other) const {
-  const Path own = options.pretrained_model_name_or_path;
-  const Path theirs = other.pretrained_model_name_or_path;
   std::error_code not_folders;
-  return own == theirs || fs::equivalent(own, theirs, not_folders);
+  return options.pretrained_model_name_or_path == other.pretrained_model_name_or_path ||
+         fs::equivalent(model_folder, expand_tilde(other.pretrained_model_name_or_path), not_folders);
+}
+
+std::vector<std::string> Provenance::changes(const Options& other) const {
+  std::vector<std::string> found;
+  for (const auto& [key, before, after] : training_changes(options, other)) {
+    if (key != "pretrained_model_name_or_path" || !started_from_model_of(other))
+      found.push_back(std::format("{} was {} and is now {}", key, before, after));
+  }
+  return found;
 }
 
 }  // namespace brume

@@ -9,7 +9,11 @@ namespace {
 
 // A run of the same name that began from another model is not what the user is asking for by naming one.
 bool belongs(const Provenance& provenance, const Options& options) {
-  return !options.given("pretrained_model_name_or_path") || provenance.started_from_model_of(options);
+  if (!options.given("pretrained_model_name_or_path") || provenance.started_from_model_of(options))
+    return true;
+  log::warn("Passing over the weights of the run {}, which started from {}.", options.run_name,
+            provenance.pretrained_model());
+  return false;
 }
 
 }  // namespace
@@ -26,7 +30,7 @@ SamplingModel::SamplingModel(const Options& options) {
     // A checkpoint holds only what trains. The rest is what the run started from.
     const Options& trained = checkpoint_->provenance().options;
     Options merged = options;
-    merged.pretrained_model_name_or_path = trained.pretrained_model_name_or_path;
+    merged.pretrained_model_name_or_path = checkpoint_->provenance().pretrained_model();
     merged.revision = trained.revision;
     if (!merged.vae) merged.vae = trained.vae;
     if (!merged.prediction_type) merged.prediction_type = trained.prediction_type;
@@ -44,6 +48,8 @@ SamplingModel::SamplingModel(const Options& options) {
   if (options.train_new_unet && !WeightFiles::exist_in(folder / "unet"))
     fail<InputError>("{} has no weights, and {} holds no trained ones. Run `brume train` first.",
                      folder.name(), run.path().string());
+  if (options.given("run_name"))
+    log::warn("{} holds no trained weights for this model.", run.path().string());
   log::info("Using the pretrained weights of {}", folder.name());
   family_ = open_family(folder, options, Purpose::Sampling);
 }

@@ -9,20 +9,31 @@ namespace {
 std::atomic<int> received = 0;
 
 void handle_with(void (*handler)(int)) {
-  struct sigaction action{};
-  action.sa_handler = handler;
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, handler);
+}
+
+// Unless nohup has it ignored.
+void handle_hangup_with(void (*handler)(int)) {
+  if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
+}
+
+void note(int signal) {
+  received = signal;
+  handle_with(SIG_DFL);
 }
 
 }  // namespace
 
 StopRequest::StopRequest() {
   received = 0;
-  handle_with([](int signal) { received = signal; });
+  handle_with(note);
+  handle_hangup_with(note);
 }
 
-StopRequest::~StopRequest() { handle_with(SIG_DFL); }
+StopRequest::~StopRequest() {
+  handle_with(SIG_DFL);
+  handle_hangup_with(SIG_DFL);
+}
 
 int StopRequest::signal() { return received; }
 

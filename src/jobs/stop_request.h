@@ -14,7 +14,8 @@ class StoppedError : public Error {
   int signal_;
 };
 
-// While one lives, a first SIGINT or SIGTERM is only noted. A second of the same kind ends the program.
+// While one lives, a first SIGINT, SIGTERM or SIGHUP is only noted. A later SIGINT or SIGTERM ends the
+// program.
 class StopRequest {
  public:
   StopRequest();

@@ -74,9 +74,13 @@ class Trainer {
     if (options_.dump_dir) check_writable(*options_.dump_dir / "step-0.json");
     log::also_to(run_.path() / "logs/host-0.log");
     const std::optional<Checkpoint> checkpoint = Checkpoint::newest(run_);
+    if (checkpoint) done_ = saved_ = checkpoint->provenance().steps;
+    if (is_finished(checkpoint)) {
+      log::info("{} is finished. Raise max_train_steps to train it further.", run_.path().string());
+      return;
+    }
     if (checkpoint) {
-      checkpoint->check_resumable(options_);
-      done_ = saved_ = checkpoint->provenance().steps;
+      checkpoint->check_resumable(options_, data_.size());
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
     }
     prepare_batches();
@@ -87,6 +91,22 @@ class Trainer {
   }
 
  private:
+  // Whether the result is there already. An InputError keeps work that this command would not make again from
+  // being replaced, or from passing for the result of other options.
+  [[nodiscard]] bool is_finished(const std::optional<Checkpoint>& checkpoint) const {
+    const auto require_same_options = [&](const Provenance& work, const Path& folder) {
+      const std::vector<std::string> changes = work.changes(options_);
+      if (changes.empty()) return;
+      fail<InputError>(
+          "{} holds {} steps of training with other options: {}. Choose another run_name to start afresh.",
+          folder.string(), work.steps, changes.front());
+    };
+    if (checkpoint && done_ >= total_) require_same_options(checkpoint->provenance(), run_.checkpoint(done_));
+    const std::optional<Provenance> result = Provenance::read(run_.model());
+    if (result && result->steps > done_) require_same_options(*result, run_.model());
+    return result && result->steps >= std::max(done_, total_);
+  }
+
   void load_frozen(std::initializer_list<Role> roles) {
     for (const Component& component : family_->components())
       if (!component.trains() && std::ranges::contains(roles, component.role))
@@ -101,11 +121,12 @@ class Trainer {
     if (cached && options_.dataset_type == Options::DatasetType::Synthetic) {
       batches_ = synthetic_batches(request);
     } else {
-      load_frozen({Role::TextEncoder, Role::ImageEncoder});
+      load_frozen(
+          {Role::TextEncoder, Role::ImageEncoder, Role::ImageDecoder});  // the last only to check its values
       batches_ = cached ? cached_batches(request, run_.path()) : live_batches(request);
     }
-    if (cached)
-      for (const Component& component : family_->components()) component.parameters.release(*engine_);
+    for (const Component& component : family_->components())
+      if (cached || component.role == Role::ImageDecoder) component.parameters.release(*engine_);
     if (previews_) load_frozen({Role::TextEncoder, Role::ImageDecoder});
   }
 
@@ -180,8 +201,8 @@ class Trainer {
         log::info("completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, loss: {:.3f}", done_,
                   scalars.at("perf/step_time_seconds"), scalars.at("perf/per_device_tflops_per_sec"), loss);
       failed = std::isfinite(scalars.at("learning/grad_norm")) ? 0 : failed + 1;
-      if (failed > 0) report_failed_step(failed);
       progress.update(++done_, std::format("loss {:.4f}", loss));
+      if (failed > 0) report_failed_step(failed);
 
       if (const int signal = StopRequest::signal()) {
         save_checkpoint();
@@ -195,13 +216,14 @@ class Trainer {
     }
   }
 
-  void report_failed_step(Index in_a_row) const {
-    log::warn("Step {} has gradients that are not finite, so it changed nothing.", done_);
-    if (in_a_row < kMostFailedSteps && (in_a_row < 2 || done_ + 1 < total_)) return;
+  void report_failed_step(Index in_a_row) {
+    log::warn("Step {} has gradients that are not finite, so it changed nothing.", done_ - 1);
+    if (in_a_row < kMostFailedSteps && done_ < total_) return;
+    if (in_a_row == 1) save_checkpoint();
     fail<DivergedError>(
-        "Training diverged: the last {} steps had gradients that are not finite. No model was written. "
-        "Lower learning_rate and run again.",
-        in_a_row);
+        "Training diverged, so no model was written. Lower learning_rate and choose another run_name.{}",
+        in_a_row == 1 ? " If only the last batch was at fault, the same command writes the model as it is."
+                      : "");
   }
 
   [[nodiscard]] bool checkpoint_is_due() const {
@@ -211,7 +233,7 @@ class Trainer {
 
   void save_checkpoint() {
     if (saved_ == done_) return;
-    Checkpoint::save(run_, {done_, options_}, *engine_, optimizer_->state());
+    Checkpoint::save(run_, {done_, data_.size(), options_}, *engine_, optimizer_->state());
     saved_ = done_;
     saved_at_ = Clock::now();
   }
@@ -224,7 +246,7 @@ class Trainer {
     if (options_.save_model) {
       write_folder(run_.model(), [&](const Path& folder) {
         family_->save(*engine_, folder);
-        Provenance{done_, options_}.write(folder);
+        Provenance{done_, data_.size(), options_}.write(folder);
       });
       log::info("Saved {}", run_.model().string());
     }

@@ -23,6 +23,7 @@ std::unique_ptr<Dataset> open_dataset(const Options& options) {
                               .caption_column = options.caption_column,
                               .default_caption = options.default_caption,
                               .max_samples = options.max_train_samples,
+                              .excluded = {options.output_dir, options.output_dir / options.run_name},
                               .workers = options.transform_images_num_proc});
 }
 

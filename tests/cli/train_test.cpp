@@ -116,8 +116,57 @@ TEST_F(CommandLine, AResumeThatCannotBeRightIsRefusedAndOtherChangesAreReported)
   EXPECT_THAT(succeed("train tiny.yml learning_rate=0.5e-3"), HasSubstr("learning_rate was"));
 }
 
+TEST_F(CommandLine, AFinishedRunIsNeverReplacedByLessOrByOtherWork) {
+  succeed("train tiny.yml checkpoint_every=-1");
+  const Arrays result = unet_of("tiny");
+  EXPECT_THAT(succeed("train tiny.yml max_train_steps=2"), HasSubstr("is finished"));
+  EXPECT_TRUE(is_refused("train tiny.yml seed=1 max_train_steps=9", {"seed", "run_name"}));
+  EXPECT_EQ(difference(unet_of("tiny"), result), 0);
+  succeed("train tiny.yml run_name=kept");
+  EXPECT_TRUE(is_refused("train tiny.yml run_name=kept random_flip=true", {"random_flip", "run_name"}));
+}
+
+TEST_F(CommandLine, ARunInsideItsDataContinuesFromAnotherDirectory) {
+  succeed("train tiny.yml output_dir=photos/runs sample_prompts=a save_model=false max_train_steps=1");
+  const Outcome outcome = shell(
+      "cd photos && $brume generate sd15 run_name=tiny resolution=32 num_inference_steps=1 && rm 2.png && "
+      "$brume train ../tiny.yml train_data_dir=. pretrained_model_name_or_path=../model");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_THAT(outcome.output,
+              ::testing::AllOf(HasSubstr("checkpoints/1"), HasSubstr("had 3 samples and now has 2")));
+}
+
+TEST_F(CommandLine, LimitsOnThreadsAndInstructionsDoNotChangeTheLoss) {
+  const std::string train = "$brume train tiny.yml max_train_steps=2 run_name=";
+  ASSERT_EQ(shell(train + "plain").status, 0);
+  for (int run = 0; const auto* limit : {"OMP_NUM_THREADS=3 OMP_THREAD_LIMIT=1",
+                                         "OMP_NUM_THREADS=5 OMP_DYNAMIC=true", "ONEDNN_MAX_CPU_ISA=SSE41"}) {
+    ASSERT_EQ(shell(std::format("{} {}{}", limit, train, ++run)).status, 0);
+    EXPECT_THAT(metric(std::to_string(run), "learning/loss"),
+                Pointwise(DoubleNear(1e-4), metric("plain", "learning/loss")))
+        << limit;
+  }
+}
+
+TEST_F(CommandLine, AMistypedTokenIsNotRepeated) {
+  write_file(folder_ / "bad.yml", "base: sd15\nhf_access_token=hf_secret\n");
+  for (const auto* arguments :
+       {"train tiny.yml --hf_access_token=hf_secret", "trian tiny.yml hf_access_token=hf_secret",
+        "train bad.yml", "train tiny.yml hf_access_token hf_secret"}) {
+    const Outcome outcome = brume(arguments);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_FALSE(outcome.output.contains("hf_secret")) << outcome.output;
+  }
+}
+
+TEST_F(CommandLine, ARunSavesThoughItsOutputPipeHasClosed) {
+  EXPECT_EQ(shell("$brume train tiny.yml log_period=1 2>&1 | true").status, 0);
+  EXPECT_TRUE(is_file(folder_ / "runs/tiny/model/model_index.json"));
+}
+
 TEST_F(CommandLine, ADivergedRunEndsWithStatus3AndNoModel) {
   EXPECT_EQ(brume("train tiny.yml learning_rate=1e30 max_train_steps=20").status, 3);
+  EXPECT_EQ(brume("train tiny.yml learning_rate=1e30 max_train_steps=2").status, 3);
   EXPECT_FALSE(std::filesystem::exists(folder_ / "runs/tiny/model"));
 }
 

@@ -60,7 +60,9 @@ TEST_F(Folder, EveryBadRowIsNamed) {
   write_file(folder_ / "metadata.csv", "file_name,text\na.png,one, two\n");
   EXPECT_TRUE(refuses([&] { captions(); }, {"row 2", "double quotes"}));
   write_file(folder_ / "metadata.csv", "file_name,text\na.png,\"one\nb.png,two\n");
-  EXPECT_TRUE(refuses([&] { captions(); }, {"row 2", "never closed"}));
+  EXPECT_TRUE(refuses([&] { captions(); }, {"row 2", "does not close"}));
+  write_file(folder_ / "metadata.csv", "file_name,text\na.png,\"one\nb.png,a 5\" nail\n");
+  EXPECT_TRUE(refuses([&] { captions(); }, {"row 2", "does not close"}));
   write_file(folder_ / "metadata.csv", "file_name,prompt\na.png,one\n");
   EXPECT_TRUE(refuses([&] { captions(); }, {"prompt", "caption_column"}));
 }

@@ -5,6 +5,8 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <pmmintrin.h>
 
+#include <algorithm>
+
 namespace brume::native {
 namespace {
 
@@ -22,7 +24,11 @@ Cpu detect_cpu() {
   const auto limit_highway = [](std::int64_t best) {
     hwy::DisableTargets(best - 1);
   };  // lower bits are newer
-  const int threads = omp_get_max_threads();
+  // oneDNN divides its work by this count, and leaves some undone if it is then given fewer threads.
+  const int threads =
+      omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_max_threads(), omp_get_thread_limit());
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
   if (has(dnnl_cpu_isa_avx512_core_bf16)) return {threads, true, true, "AVX-512 with bfloat16"};
   if (has(dnnl_cpu_isa_avx512_core)) {
     limit_highway(HWY_AVX3);

@@ -12,7 +12,7 @@ struct Cpu {
   std::string instructions;  // "AVX2"
 };
 
-// Also keeps Highway's kernels to the same instructions.
+// Also keeps Highway's kernels to the same instructions, and OpenMP to exactly that many threads.
 [[nodiscard]] Cpu detect_cpu();
 
 // While one lives, all of the engine's threads treat denormal numbers as zero. They are a hundred times
