@@ -17,42 +17,47 @@ Arrays read_reference(const std::string& name) {
   return SafetensorsFile(fixture("models/reference/" + name + ".safetensors")).read_all();
 }
 
-Array flattened(const Arrays& arrays, std::string_view prefix) {
-  std::vector<Array> pieces;
-  for (const auto& [name, values] : arrays)
-    if (name.starts_with(prefix)) pieces.push_back(values.to(DType::F32).reshape({values.size()}));
-  return concatenate(pieces);
+Arrays joined_gradients(const Arrays& gradients) {
+  Arrays joined;
+  for (const std::string model : {"unet", "text_encoder"}) {
+    std::vector<Array> pieces;
+    for (const auto& [name, values] : gradients)
+      if (name.starts_with(model)) pieces.push_back(values.to(DType::F32).reshape({values.size()}));
+    joined[model + "_gradients"] = concatenate(pieces);
+  }
+  return joined;
 }
 
-class Parity : public ::testing::TestWithParam<std::string> {
- protected:
-  void open(const std::string& dtype, bool train_text_encoder = true) {
-    options_ = load_options("sd15", {"weights_dtype=" + dtype, "activations_dtype=" + dtype,
-                                     std::format("train_text_encoder={}", train_text_encoder)});
-    family_ = open_family(ModelFolder::open(fixture("models/" + GetParam())), options_, Purpose::Training);
+// A fixture's model, ready to train in one type.
+class Trainee {
+ public:
+  Trainee(const std::string& model, const std::string& dtype, bool train_text_encoder = true)
+      : family_(open_family(ModelFolder::open(fixture("models/" + model)),
+                            load_options("sd15", {"weights_dtype=" + dtype, "activations_dtype=" + dtype,
+                                                  std::format("train_text_encoder={}", train_text_encoder)}),
+                            Purpose::Training)),
+        objective_(NoiseSchedule(family_->scheduler()), {.snr_gamma = model == "sd2" ? 5.0 : -1}) {
     for (const Component& component : family_->components()) {
       component.load(*engine_, 0);
       if (component.trains()) trained_.push_back(&component.parameters);
     }
     optimizer_.emplace(*engine_, trained_, OptimizerSettings{.max_grad_norm = 0.1});
-    step_.emplace(
-        *engine_, *optimizer_,
-        [this](const NamedTensors& in) {
-          NamedTensors results = family_->encode_text(in);
-          results["prediction"] = family_->denoise(in.at("noisy_latents"), in.at("timesteps"), results);
-          return results;
-        },
-        1);
+    const auto predict = [this](const NamedTensors& in) {
+      NamedTensors results = family_->encode_text(in);
+      results["prediction"] = family_->denoise(in.at("noisy_latents"), in.at("timesteps"), results);
+      return results;
+    };
+    step_.emplace(*engine_, *optimizer_, predict, 1);
   }
 
-  Arrays run_batch(Index number) {
-    const Objective objective(NoiseSchedule(family_->scheduler()),
-                              {.snr_gamma = GetParam() == "sd2" ? 5.0 : -1});
-    const NoisedBatch batch = objective.mix(channels_last(expected_["latents"].row(number)),
-                                            channels_last(expected_["noise"].row(number)),
-                                            expected_["timesteps"].row(number).to_vector<Index>());
-    return (*step_)(batch, {{"token_ids", expected_["token_ids"].to(DType::I32)}}, true);
+  Arrays run_batch(const Arrays& inputs, Index number) {
+    const auto batch = [&](const char* name) { return inputs.at(name).row(number); };
+    return (*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
+                                   batch("timesteps").to_vector<Index>()),
+                    {{"token_ids", inputs.at("token_ids").to(DType::I32)}}, true);
   }
+
+  float update() { return optimizer_->update({1e-3, 1e-3}); }
 
   // The buffers of the trained parameters that have this prefix, named and laid out as in the fixtures.
   Arrays read_parameters(const std::string& prefix) {
@@ -64,88 +69,99 @@ class Parity : public ::testing::TestWithParam<std::string> {
     return arrays;
   }
 
-  std::map<std::string, double> errors() {
-    const Arrays results = run_batch(0);
-    const Arrays coded =
-        Compiled(*engine_, "vae",
-                 [this](const NamedTensors& in) {
-                   const NamedTensors latents = family_->encode_pixels(in.at("pixels"));
-                   const Tensor log_variance = 2 * apply(Function::Log, latents.at("deviation") / kScale);
-                   return NamedTensors{{"moments", concat({latents.at("mean") / kScale, log_variance}, -1)},
-                                       {"decoded", family_->decode(in.at("latents") * kScale)}};
-                 })({{"pixels", channels_last(expected_["pixels"])},
-                     {"latents", channels_last(expected_["vae_latents"])}});
-
-    std::map<std::string, double> errors;
-    for (const auto* name : {"loss", "text"})
-      errors[name] = relative_error(results.at(name), expected_[name]);
-    errors["prediction"] = relative_error(channels_first(results.at("prediction")), expected_["prediction"]);
-    for (const auto& [name, values] : coded)
-      errors[name] = relative_error(channels_first(values), expected_[name]);
-    for (const std::string model : {"unet", "text_encoder"})
-      errors[model + "_gradients"] =
-          relative_error(flattened(read_parameters("gradient/"), model), flattened(gradients_, model));
-    return errors;
+  // Of every network, and each trained one's gradients taken together.
+  Arrays outputs(const Arrays& inputs) {
+    Arrays results = run_batch(inputs, 0);
+    results.merge(vae_({{"pixels", channels_last(inputs.at("pixels"))},
+                        {"latents", channels_last(inputs.at("vae_latents"))}}));
+    for (const auto* name : {"prediction", "moments", "decoded"})
+      results[name] = channels_first(results[name]);
+    results.merge(joined_gradients(read_parameters("gradient/")));
+    return results;
   }
 
+ private:
+  [[nodiscard]] NamedTensors run_vae(const NamedTensors& in) const {
+    constexpr double kScale = 0.18215;
+    const NamedTensors latents = family_->encode_pixels(in.at("pixels"));
+    const Tensor log_variance = 2 * apply(Function::Log, latents.at("deviation") / kScale);
+    return {{"moments", concat({latents.at("mean") / kScale, log_variance}, -1)},
+            {"decoded", family_->decode(in.at("latents") * kScale)}};
+  }
+
+  std::unique_ptr<Engine> engine_ = make_native_engine({.bfloat16 = true});
+  std::unique_ptr<Family> family_;
+  Objective objective_;
+  std::vector<const Parameters*> trained_;
+  std::optional<Optimizer> optimizer_;
+  std::optional<TrainStep> step_;
+  Compiled vae_{*engine_, "vae", [this](const NamedTensors& in) { return run_vae(in); }};
+};
+
+class Parity : public ::testing::TestWithParam<std::string> {
+ protected:
   // The bias of keys, and a bias just before a norm of its own channel, have no gradient but rounding noise.
   [[nodiscard]] bool has_gradient(const std::string& name) const {
     return std::ranges::any_of(gradients_.at(name).values<float>(),
                                [](float g) { return std::abs(g) > 1e-7; });
   }
 
-  static constexpr double kScale = 0.18215;
   Arrays expected_ = read_reference(GetParam());
   Arrays gradients_ = read_reference(GetParam() + "-gradients");
-  std::unique_ptr<Engine> engine_ = make_native_engine({.bfloat16 = true});
-  Options options_;
-  std::unique_ptr<Family> family_;
-  std::vector<const Parameters*> trained_;
-  std::optional<Optimizer> optimizer_;
-  std::optional<TrainStep> step_;
 };
 
 TEST_P(Parity, OutputsAndEveryGradientInFloat32) {
-  open("float32");
-  for (const auto& [name, error] : errors()) {
+  Trainee model(GetParam(), "float32");
+  expected_.merge(joined_gradients(gradients_));
+  for (const auto& [name, values] : model.outputs(expected_)) {
+    const double error = relative_error(values, expected_.at(name));
     EXPECT_LT(error, 1e-4) << name;
     RecordProperty(name, std::format("{:.1e}", error));
   }
-  for (const auto& [name, gradient] : read_parameters("gradient/"))
-    EXPECT_TRUE(!has_gradient(name) || relative_error(gradient, gradients_.at(name)) < 1e-4)
-        << name << " " << relative_error(gradient, gradients_.at(name));
+  for (const auto& [name, gradient] : model.read_parameters("gradient/"))
+    EXPECT_TRUE(!has_gradient(name) || relative_error(gradient, gradients_.at(name)) < 1e-4) << name;
 }
 
-// Both errors are samples of rounding noise, so any one of ours may be a little larger.
 TEST_P(Parity, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
-  open("bfloat16");
-  double product_of_ratios = 1;
-  for (const auto& [name, error] : errors()) {
-    if (name == "loss") continue;  // one number, whose error is a matter of luck
-    const double theirs = expected_.at("bfloat16_error." + name).to_vector<double>()[0];
-    EXPECT_LE(error, 1.25 * theirs) << name;
-    RecordProperty(name, std::format("{:.2f}", error / theirs));
-    product_of_ratios *= error / theirs;
+  Trainee exact(GetParam(), "float32");
+  Trainee rounded(GetParam(), "bfloat16");
+  const Arrays trials = read_reference(GetParam() + "-bfloat16");
+  const Index count = trials.at("pixels").shape()[0];
+  std::map<std::string, double> errors;
+  for (Index trial = 0; trial < count; ++trial) {
+    Arrays inputs;
+    for (const auto& [name, values] : trials)
+      if (!name.starts_with("error.")) inputs[name] = values.row(trial);
+    const Arrays truth = exact.outputs(inputs);
+    for (const auto& [name, values] : rounded.outputs(inputs))
+      errors[name] += relative_error(values, truth.at(name)) / static_cast<double>(count);
   }
-  EXPECT_LE(product_of_ratios, 1);
+  for (const auto& [name, error] : errors) {
+    const double ratio = error / trials.at("error." + name).to_vector<double>()[0];
+    EXPECT_LE(ratio, name == "loss" ? 1.5 : 1.05) << name;  // these means are still uncertain by so much
+    RecordProperty(name, std::format("{:.2f}", ratio));
+  }
 }
 
 TEST_P(Parity, ThreeOptimizerSteps) {
-  open("float32", GetParam() == "sd2");
-  const Arrays before = read_parameters("");
+  Trainee model(GetParam(), "float32", GetParam() == "sd2");
+  const Arrays before = model.read_parameters("");
   for (Index step = 0; step < 3; ++step) {
-    EXPECT_LT(relative_error(run_batch(step).at("loss"), expected_["step_losses"].row(step)), 1e-4);
-    EXPECT_LT(relative_error(Array::scalar(optimizer_->update({1e-3, 1e-3})),
-                             expected_["step_gradient_norms"].row(step)),
+    EXPECT_LT(relative_error(model.run_batch(expected_, step).at("loss"), expected_["step_losses"].row(step)),
+              1e-4);
+    EXPECT_LT(relative_error(Array::scalar(model.update()), expected_["step_gradient_norms"].row(step)),
               1e-4);
   }
   const Arrays changes = read_reference(GetParam() + "-changes");
   ASSERT_EQ(before.size(), changes.size());
-  for (const auto& [name, weight] : read_parameters("")) {
+  double worst = 0;
+  for (const auto& [name, weight] : model.read_parameters("")) {
     std::ranges::transform(weight.values<float>(), before.at(name).values<float>(),
                            weight.values<float>().begin(), std::minus{});
-    EXPECT_TRUE(!has_gradient(name) || relative_error(weight, changes.at(name)) < 0.01) << name;
+    if (has_gradient(name)) worst = std::max(worst, relative_error(weight, changes.at(name)));
   }
+  EXPECT_LT(worst, 0.01);
+  RecordProperty("worst_change", std::format("{:.1e}", worst));
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, Parity, ::testing::Values("sd1", "sd2"));
