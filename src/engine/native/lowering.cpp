@@ -158,7 +158,14 @@ void Lowering::lower_node() {
                  [&](const op::Reduce& op) {
                    add_reduction(*plan_, op.kind, values_.at(x[0]), x[0].shape(), result(0, type.dtype));
                  },
-                 [&](const auto& op) { lower(*this, op, x, results_); },
+                 [&](const auto& op) {
+                   lower(*this, op, x, results_);
+                   // Where bfloat16 is forced on a processor that multiplies in float32, round as one that
+                   // has it would.
+                   const bool imitates = target_.bfloat16 && !target_.cpu.multiplies_bfloat16;
+                   if (imitates && type.dtype == DType::BF16 && !is_only_widened(results_[0]))
+                     store(results_[0]);
+                 },
              },
              node.op);
 }
