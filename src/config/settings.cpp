@@ -103,8 +103,7 @@ std::vector<Setting> settings_in_overrides(const std::vector<std::string>& overr
     if (equals == std::string::npos) {
       fail<InputError>(
           "{}: the argument after {:.80} is not key=value. Put no spaces around '=', and quote a value that "
-          "has "
-          "spaces: prompt=\"a red circle\".",
+          "has spaces: prompt=\"a red circle\".",
           where, settings.empty() ? "the configuration" : settings.back().key);
     }
     const std::string text = argument.substr(equals + 1);

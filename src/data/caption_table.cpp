@@ -89,9 +89,9 @@ Names split_line(std::string_view line, char separator) {
   return names;
 }
 
-// Whether a later line of a row has a cell that is the name of an image, as the next row would.
-bool swallows_rows(std::string_view row, char separator) {
-  for (const auto line : row | std::views::split('\n') | std::views::drop(1)) {
+// Whether a later line of a cell holds the name of an image, as the next row would.
+bool swallows_rows(std::string_view text, char separator) {
+  for (const auto line : text | std::views::split('\n') | std::views::drop(1)) {
     for (const auto cell : line | std::views::split(separator))
       if (has_image_extension(std::string_view(cell))) return true;
   }
@@ -201,7 +201,7 @@ std::vector<CaptionRow> read_csv_captions(const Path& file, const CaptionColumns
   for (const auto& [image, caption] : std::views::zip(images, captions)) {
     while (skipped.contains(++number)) continue;
     if (is_blank(image) && is_blank(caption)) continue;
-    if (swallows_rows(image + header.separator + caption, header.separator)) {
+    if (swallows_rows(image, header.separator) || swallows_rows(caption, header.separator)) {
       fail<InputError>("{}: row {} opens a double quote that it does not close.", file.string(), number);
     }
     rows.push_back({.number = number,

@@ -48,8 +48,7 @@ std::optional<std::string> find_weights(const ModelFolder& component) {
     if (file.ends_with(".bin") || file.ends_with(".ckpt") || file.ends_with(".msgpack")) {
       fail<InputError>(
           "{}, and Brume does not read {}. Choose a revision that has safetensors files, or save the model "
-          "again "
-          "with diffusers.",
+          "again with diffusers.",
           problem, file);
     }
   }

@@ -142,8 +142,7 @@ void HubClient::refused(const http::Response& response, const std::string& subje
   if (subject == repository_ && (response.status == 401 || response.status == 404)) {
     fail<InputError>(
         "{} is not a folder here, and the Hugging Face Hub shows no such repository ({}). Check the "
-        "spelling. If it "
-        "is private, {}.",
+        "spelling. If it is private, {}.",
         repository_, answer, sign_in);
   }
   if (response.status == 401 || response.status == 403) {

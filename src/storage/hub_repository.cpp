@@ -34,8 +34,7 @@ class HubRepository final : public FileSource {
     } else {
       fail<InputError>(
           "{} is not a folder here, and its revision {} is not in the Hugging Face cache, {}. Unset "
-          "HF_HUB_OFFLINE "
-          "to download it.",
+          "HF_HUB_OFFLINE to download it.",
           name_, revision_, settings.cache.string());
     }
   }

@@ -18,10 +18,10 @@ TEST_F(CommandLine, EachSamplerGivesDiffusersLatents) {
                       "num_inference_steps=10 guidance_rescale={} initial_latents=noise.safetensors "
                       "output=out.safetensors",
                       fixture("models/" + model).string(), sampler, model == "sd2" ? 0.7 : 0));
-      EXPECT_LT(relative_error(tensors("out.safetensors").at("latents").row(0),
-                               expected.at("sample." + sampler).row(0)),
-                1e-3)
-          << model << " " << sampler;
+      const double error = relative_error(tensors("out.safetensors").at("latents").row(0),
+                                          expected.at("sample." + sampler).row(0));
+      EXPECT_LT(error, 1e-3) << model << " " << sampler;
+      RecordProperty(std::format("{} {}", model, sampler), std::format("{:.1e}", error));
     }
   }
 }

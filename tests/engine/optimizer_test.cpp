@@ -68,6 +68,7 @@ TEST(Optimizer, Bfloat16WeightsAndAveragesMoveAsFloat32OnesDo) {
     const double slope = std::inner_product(x.begin(), x.end(), y.begin(), 0.0) /
                          std::inner_product(x.begin(), x.end(), x.begin(), 0.0);
     EXPECT_NEAR(slope, 1, 0.03) << buffer;
+    RecordProperty(buffer, std::to_string(slope));
   }
 }
 

@@ -233,6 +233,7 @@ class Head {
   }
 
   // Applies the bias and the causal mask to scores that are not scaled yet.
+  // NOLINTNEXTLINE(readability-non-const-parameter): they are written through a reference
   void adjust(float* scores, Range queries, Range keys) const {
     const bool masks = form_.causal && keys.first + keys.count - 1 > queries.first;
     if (!masks && in_.bias == nullptr) return;
@@ -280,7 +281,6 @@ class Head {
 
   // Replaces scores by weights, and the weights' gradients in `slopes` by the scores', both as units of
   // queries. For pairs, `across` gets the latter as units of keys.
-  // NOLINTNEXTLINE(readability-non-const-parameter): they are written, in a template
   HWY_FLATTEN void differentiate(float* scores, float* slopes, float* across, const float* log_sums,
                                  const float* centres, Index span, Index count) const {
     const Floats scale = splat(form_.scale);
