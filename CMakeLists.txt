@@ -29,5 +29,7 @@ foreach(layer IN ITEMS base graph engine nn models diffusion storage formats con
   endif()
 endforeach()
 
+add_subdirectory(bench)
+
 enable_testing()
 add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -7,6 +7,7 @@ dependencies:
   - ninja >=1.13
   - ccache >=4.10
   - pkg-config
+  - pip # unpacks the PJRT plugins
   - libstdcxx >=16
   - libgomp >=16
   - onednn >=3.13 omp_*

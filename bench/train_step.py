@@ -42,7 +42,7 @@ def run_peer(args: argparse.Namespace, name: str) -> Result:
     sizes = [f"--resolution={args.resolution}", f"--batch={args.batch}", f"--steps={args.steps}"]
     command = [sys.executable, str(BENCH / "peer_step.py"), args.model, name, *sizes]
     output, peak, timed_out = measure(command, SETTINGS[name].environment(), args.limit)
-    seconds = [float(line) for line in output.split()]
+    seconds = [float(line.removeprefix("step")) for line in output.splitlines()]
     return Result(seconds, peak, args.limit if timed_out else None)
 
 

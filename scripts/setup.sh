@@ -82,6 +82,27 @@ install_libraries() {
   ((status == 0)) || die "the libraries could not be installed. Run the command again once the error above is fixed."
 }
 
+use_libraries() { libraries_are_current || locked "$cache/env.lock" install_libraries; }
+
+# A plugin's folder keeps a copy of the list that it was completed from.
+plugin_is_current() { cmp --silent "$root/scripts/plugins/$1.txt" "$cache/plugins/$1/$1.txt"; }
+
+install_plugin() {
+  plugin_is_current "$1" && return
+  local folder=$cache/plugins/$1
+  say "installing the $1 plugin in $folder"
+  rm -rf "$folder.partial"
+  "$libraries/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+    --only-binary :all: --target "$folder.partial" --requirement "$root/scripts/plugins/$1.txt" ||
+    die "the $1 plugin could not be installed. Run the command again once the error above is fixed."
+  cp "$root/scripts/plugins/$1.txt" "$folder.partial"
+  rm -rf "$folder"
+  mv "$folder.partial" "$folder"
+}
+
+# use_plugin NAME: installs scripts/plugins/NAME.txt if it is new or has changed.
+use_plugin() { plugin_is_current "$1" || locked "$cache/plugins.lock" install_plugin "$1"; }
+
 run_ninja() {
   # With paths relative to the checkout, clones in other folders share the compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
@@ -89,7 +110,7 @@ run_ninja() {
   if [[ ! -f $root/build/build.ninja ]]; then
     command -v cmake >/dev/null || die "cmake was not found. Brume needs CMake 4.4 and GCC 16."
     cmake --fresh -S "$root" -B "$root/build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
-      -DCMAKE_PREFIX_PATH="$libraries" -DCMAKE_MAKE_PROGRAM="$libraries/bin/ninja" \
+      -DCMAKE_PREFIX_PATH="$libraries;$cache/plugins/cpu" -DCMAKE_MAKE_PROGRAM="$libraries/bin/ninja" \
       -DCMAKE_CXX_COMPILER_LAUNCHER="$libraries/bin/ccache"
   fi
   cd "$root/build"
@@ -99,7 +120,8 @@ run_ninja() {
 
 # build TARGET...: installs, configures and compiles whatever is out of date.
 build() {
-  libraries_are_current || locked "$cache/env.lock" install_libraries
+  use_libraries
+  use_plugin cpu # for its header
   locked "$root/build/brume.lock" run_ninja "$@"
 }
 

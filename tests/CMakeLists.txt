@@ -8,7 +8,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(brume_test_support STATIC ${support})
 target_include_directories(brume_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(brume_test_support PRIVATE BRUME_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-target_link_libraries(brume_test_support PUBLIC brume_base GTest::gmock_main)
+target_link_libraries(brume_test_support PUBLIC brume_engine GTest::gmock_main)
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

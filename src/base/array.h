@@ -77,6 +77,7 @@ class Array {
 };
 
 using Arrays = std::map<std::string, Array>;
+using TensorTypes = std::map<std::string, TensorType>;
 
 [[nodiscard]] Array stack(std::span<const Array> rows);          // n of [...] -> [n, ...]
 [[nodiscard]] Array concatenate(std::span<const Array> pieces);  // along the first axis

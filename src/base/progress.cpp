@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <format>
+#include <future>
 #include <indicators/progress_bar.hpp>
 #include <sstream>
 #include <utility>
@@ -41,6 +42,22 @@ std::string describe_progress(Index first, Index done, Index total, double secon
       rate < 1 ? std::format("{:.1f} s each", 1 / rate) : std::format("{:.{}f}/s", rate, rate < 100 ? 2 : 0);
   if (done >= total) return std::format("{}, {}, took {}", count, speed, clock_time(seconds));
   return std::format("{}, {}, {} left", count, speed, clock_time(static_cast<double>(total - done) / rate));
+}
+
+void with_elapsed_time(const std::string& label, const std::function<void()>& work) {
+  using Clock = std::chrono::steady_clock;
+  const auto seconds = [started = Clock::now()] {
+    return std::chrono::duration<double>(Clock::now() - started).count();
+  };
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  std::future<void> done = std::async(std::launch::async, work);
+  while (done.wait_for(on_terminal ? kBetweenBars : kBetweenLines) != std::future_status::ready) {
+    const std::string line = std::format("{}: {} so far", label, clock_time(seconds()));
+    on_terminal ? log::show_status(line) : log::info("{}", line);
+  }
+  if (on_terminal) log::show_status({});
+  done.get();
+  log::info("{}: took {}", label, clock_time(seconds()));
 }
 
 Progress::Progress(std::string label, Index total, Index done)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -30,6 +31,10 @@ class Progress {
   Clock::time_point started_ = Clock::now();
   Clock::time_point next_report_ = started_;
 };
+
+// Does work whose progress cannot be known. A terminal shows the time so far, and the log the time that it
+// took.
+void with_elapsed_time(const std::string& label, const std::function<void()>& work);
 
 // "40/100, 2.00/s, 0:30 left", after doing `done - first` in `seconds`.
 [[nodiscard]] std::string describe_progress(Index first, Index done, Index total, double seconds);

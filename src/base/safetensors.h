@@ -9,7 +9,6 @@
 
 namespace brume {
 
-using TensorTypes = std::map<std::string, TensorType>;
 using Metadata = std::map<std::string, std::string>;
 
 // A safetensors file. Opening checks its whole header; tensors are mapped one at a time, as they are read.

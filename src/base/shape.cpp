@@ -21,6 +21,12 @@ Shape permuted(const Shape& shape, const Axes& order) {
   return result;
 }
 
+Axes axis_range(int first, int end) {
+  Axes axes;
+  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 Axes inverse(const Axes& order) {
   Axes result(order.size());
   for (int position = 0; const int axis : order) result.at(axis) = position++;

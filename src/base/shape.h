@@ -15,6 +15,7 @@ using Axes = std::vector<int>;
 [[nodiscard]] Index element_count(const Shape& shape);
 [[nodiscard]] Shape row_major_strides(const Shape& shape);
 [[nodiscard]] Shape permuted(const Shape& shape, const Axes& order);  // result[i] = shape[order[i]]
+[[nodiscard]] Axes axis_range(int first, int end);
 [[nodiscard]] Axes inverse(const Axes& order);
 [[nodiscard]] std::string to_string(const Shape& shape);  // "[2, 77, 768]"
 

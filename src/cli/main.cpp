@@ -4,15 +4,32 @@
 #include <new>
 #include <print>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "config/built_in.h"
+#include "jobs/hardware.h"
 #include "jobs/jobs.h"
 
 namespace brume {
 namespace {
 
 constexpr int kBadUsage = 2;
+
+void print_config(const Options& options) {
+  Options shown = options;
+  if (!options.given("run_name")) shown.run_name.clear();  // so that a saved copy names its own run
+  std::print("{}", to_yaml(shown, /*with_help=*/true));
+}
+
+// ./brume first asks which plugin to install, with the same arguments.
+void start(void (*job)(const Options&), const Options& options) {
+  if (environment_variable("BRUME_PRINT_PLUGIN")) {
+    std::println("{}", job == print_config ? "" : plugin_to_install(options));
+  } else {
+    job(options);
+  }
+}
 
 int run(int argc, char** argv) {
   // Ctrl-C also ends the `tee` that the output may go to, and the run must still save.
@@ -30,18 +47,20 @@ int run(int argc, char** argv) {
         ->required();
     command->add_option("OVERRIDES", overrides, "Any number of key=value");
     command->footer(std::format("Example: brume {} {}", name, example));
-    command->callback([&, job] { job(load_options(config, overrides)); });
+    command->callback([&, job] { start(job, load_options(config, overrides)); });
   };
   add("train", "Trains, or resumes the run of that name", "sd15 train_data_dir=photos run_name=mine", train);
   add("generate", "Samples, with the run's trained weights if it has any",
       R"(sd15 run_name=mine prompt="a lighthouse")", [](const Options& options) {
         for (const Path& file : generate(options)) std::println("{}", file.string());
       });
-  add("config", "Prints every effective option with its help", "sd15 > mine.yml", [](const Options& options) {
-    Options shown = options;
-    if (!options.given("run_name")) shown.run_name.clear();  // so that a saved copy names its own run
-    std::print("{}", to_yaml(shown, /*with_help=*/true));
-  });
+  add("check", "Compiles the training step, and prints the memory that it needs on each device",
+      "sd15 compile_topology=h100x8 ici_fsdp_parallelism=-1", check);
+  add("config", "Prints every effective option with its help", "sd15 > mine.yml", print_config);
+
+  CLI::App* devices = app.add_subcommand("devices", "Lists the hardware, tests it, and says what to install");
+  devices->add_option("OVERRIDES", overrides, "Any number of key=value, such as hardware=cpu");
+  devices->callback([&] { start(list_devices, load_options("sd15", overrides)); });
 
   try {
     app.parse(argc, argv);
@@ -49,7 +68,8 @@ int run(int argc, char** argv) {
     // Its own message repeats the arguments, and with them any token.
     const std::string first = app.remaining(/*recurse=*/true).at(0);
     fail<InputError>(
-        "'{}' is not a command or a flag. The commands are train, generate and config, and options are "
+        "'{}' is not a command or a flag. The commands are train, generate, check, config and devices, and "
+        "options are "
         "written key=value, without dashes.",
         first.substr(0, first.find_first_of("=:")));
   } catch (const CLI::ParseError& problem) {

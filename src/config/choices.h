@@ -27,6 +27,18 @@ using Choices = std::vector<Choice<Enum>>;
   return {{DType::F32, "float32", {"fp32"}}, {DType::BF16, "bfloat16", {"bf16"}}};
 }
 
+[[nodiscard]] inline Choices<Options::Attention> choices(Options::Attention) {
+  using enum Options::Attention;
+  return {
+      {Flash,
+       "flash",
+       {"auto", "cudnn_flash_te", "tokamax_flash", "ulysses", "ulysses_custom", "ulysses_custom_fixed_m",
+        "ulysses_ring", "ulysses_ring_custom", "ulysses_ring_custom_fixed_m", "ulysses_ring_custom_bidir"}},
+      {Ring, "ring", {"tokamax_ring", "tokamax_ring_custom"}},
+      {Blockwise, "blockwise"},
+      {DotProduct, "dot_product"}};
+}
+
 [[nodiscard]] inline Choices<Options::BiasStrategy> choices(Options::BiasStrategy) {
   using enum Options::BiasStrategy;
   return {{None, "none"}, {Earlier, "earlier"}, {Later, "later"}, {Range, "range"}};
@@ -55,6 +67,21 @@ using Choices = std::vector<Choice<Enum>>;
 [[nodiscard]] inline Choices<Options::Prediction> choices(Options::Prediction) {
   using enum Options::Prediction;
   return {{Epsilon, "epsilon"}, {V, "v_prediction", {"v"}}};
+}
+
+[[nodiscard]] inline Choices<Options::Precision> choices(Options::Precision) {
+  using enum Options::Precision;
+  return {{Default, "default"}, {High, "high"}, {Highest, "highest"}};
+}
+
+[[nodiscard]] inline Choices<Options::Remat> choices(Options::Remat) {
+  using enum Options::Remat;
+  return {{None, "none"},
+          {Full, "full"},
+          {SaveProducts, "matmul_without_batch", {"flux_optimized"}},
+          {OffloadProducts, "offload_matmul_without_batch"},
+          {OffloadHiddenStates, "hidden_state_with_offload"},
+          {Custom, "custom"}};
 }
 
 [[nodiscard]] inline Choices<Options::Sampler> choices(Options::Sampler) {

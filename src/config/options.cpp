@@ -1,7 +1,9 @@
 #include "config/options.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -77,6 +79,14 @@ class Loader {
     for (const auto* key : {"timestep_bias.begin", "timestep_bias.end"})
       needs(key, strategy == Options::BiasStrategy::Range, "timestep_bias.strategy=range");
 
+    for (const auto* key : {"names_which_can_be_saved", "names_which_can_be_offloaded"})
+      needs(key, options_.remat_policy == Options::Remat::Custom, "remat_policy=custom");
+    needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
+    settle_open_sizes("ici", {&options_.ici_data_parallelism, &options_.ici_fsdp_parallelism,
+                              &options_.ici_context_parallelism, &options_.ici_tensor_parallelism});
+    settle_open_sizes("dcn", {&options_.dcn_data_parallelism, &options_.dcn_fsdp_parallelism,
+                              &options_.dcn_context_parallelism, &options_.dcn_tensor_parallelism});
+
     if (options_.max_train_steps && options_.num_train_epochs) {
       if (first_yields("max_train_steps", "num_train_epochs", "both set the length of the run")) {
         options_.max_train_steps.reset();
@@ -116,6 +126,17 @@ class Loader {
     }
   }
 
+  // A -1 in a mesh gives way to one from a later layer.
+  void settle_open_sizes(std::string_view prefix, const std::array<Index*, 4>& sizes) {
+    std::multimap<Layer, Index*> open;
+    for (const auto& [axis, size] : std::views::zip(std::array{"data", "fsdp", "context", "tensor"}, sizes)) {
+      const auto set = layers_.find(std::format("{}_{}_parallelism", prefix, axis));
+      if (*size == -1) open.emplace(set == layers_.end() ? Layer::Default : set->second, size);
+    }
+    for (const auto& [layer, size] : open)
+      if (layer < open.rbegin()->first) *size = 1;
+  }
+
   bool first_yields(std::string_view first, std::string_view second, std::string_view conflict) {
     if (layers_[first] == layers_[second])
       fail<InputError>("{} and {} {}. Give only one of them.", first, second, conflict);
@@ -150,6 +171,8 @@ void check_consistency(const Options& options) {
         "engine is native, which runs only on CPUs, but hardware is {}. Set one of them to auto.",
         Codec<Options::Hardware>::write(options.hardware));
   }
+  if (options.engine == Options::Engine::Native && (options.cpu_device_count > 1 || options.pjrt_plugin))
+    fail<InputError>("engine is native, but cpu_device_count and pjrt_plugin are for XLA. Set engine=auto.");
   if (const auto& bias = options.timestep_bias;
       bias.strategy == Options::BiasStrategy::Range && bias.begin >= bias.end) {
     fail<InputError>("timestep_bias.begin ({}) must be less than timestep_bias.end ({}).", bias.begin,
@@ -183,6 +206,12 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
   if (options.run_name.empty()) options.run_name = Path(config).stem();
   check_consistency(options);
   return options;
+}
+
+bool is_default(const Options& options, std::string_view key) {
+  return std::ranges::all_of(declarations(), [&](const Declaration& option) {
+    return (option.key != key && option.group() != key) || option.write(options) == option.write({});
+  });
 }
 
 std::vector<OptionChange> training_changes(const Options& before, const Options& after) {

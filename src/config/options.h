@@ -15,12 +15,15 @@ namespace brume {
 
 // One plain member for each entry of options.def, such as `seed` and `timestep_bias.portion`.
 struct Options {
+  enum class Attention : std::uint8_t { Flash, Ring, Blockwise, DotProduct };
   enum class BiasStrategy : std::uint8_t { None, Earlier, Later, Range };
   enum class DatasetType : std::uint8_t { Auto, Folder, Synthetic, Shapes };
   enum class Engine : std::uint8_t { Auto, Native, Xla };
   enum class Hardware : std::uint8_t { Auto, Cpu, Gpu, Tpu };
   enum class LrSchedule : std::uint8_t { Constant, Cosine, Linear };
+  enum class Precision : std::uint8_t { Default, High, Highest };
   enum class Prediction : std::uint8_t { Epsilon, V };
+  enum class Remat : std::uint8_t { None, Full, SaveProducts, OffloadProducts, OffloadHiddenStates, Custom };
   enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
   enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
 
@@ -48,6 +51,9 @@ struct Options {
 // - train_data_dir is set only if dataset_type is Auto or Folder, and always if it is Folder;
 // - cache_latents_text_encoder_outputs is off if train_text_encoder is on.
 [[nodiscard]] Options load_options(const std::string& config, const std::vector<std::string>& overrides = {});
+
+[[nodiscard]] bool is_default(const Options& options,
+                              std::string_view key);  // for a group, whether every field is
 
 // Every option but the secrets, as a file that load_options reads back.
 [[nodiscard]] std::string to_yaml(const Options& options, bool with_help = false);

@@ -6,26 +6,36 @@
 
 namespace brume {
 
-TrainStep::TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches)
+TrainStep::TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches,
+                     std::optional<RematPolicy> remat)
     : optimizer_(&optimizer),
-      gradients_(engine, "step", [&optimizer, model = std::move(model), batches](const NamedTensors& inputs) {
-        NamedTensors results = model(inputs);
-        const Tensor weights = inputs.at("loss_weights").reshape({-1, 1});
-        const Tensor error = (results.at("prediction") - inputs.at("target")).reshape({weights.dim(0), -1});
-        const Tensor loss =
-            sum(mean(error * error, {1}) * weights) / static_cast<double>(weights.dim(0) * batches);
-        optimizer.add_gradients(loss);
-        results["loss"] = loss;
-        return results;
-      }) {}
+      gradients_(
+          engine, "train_step",
+          [&optimizer, model = std::move(model), batches](const NamedTensors& inputs) {
+            NamedTensors results = model(inputs);
+            const Tensor error = results.at("prediction") - inputs.at("target");
+            const Tensor losses = mean(error * error, axis_range(1, error.rank())).reshape({-1});
+            const Tensor loss =
+                sum(losses * inputs.at("loss_weights")) / static_cast<double>(losses.size() * batches);
+            optimizer.add_gradients(loss);
+            results["loss"] = loss;
+            return results;
+          },
+          std::move(remat)) {}
 
-Arrays TrainStep::operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step) {
+const Program& TrainStep::prepare(const Shape& latents, TensorTypes conditioning) {
+  for (const auto* name : {"noisy_latents", "target"}) conditioning[name] = {DType::F32, latents};
+  for (const auto* name : {"timesteps", "loss_weights"}) conditioning[name] = {DType::F32, {latents[0]}};
+  return gradients_.prepare(conditioning);
+}
+
+Readings TrainStep::operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step) {
   conditioning.insert({{"noisy_latents", batch.noisy_latents},
                        {"timesteps", batch.timesteps},
                        {"target", batch.target},
                        {"loss_weights", batch.loss_weights}});
   optimizer_->begin_batch(first_of_step);
-  return gradients_(conditioning);
+  return gradients_.start(conditioning);
 }
 
 }  // namespace brume

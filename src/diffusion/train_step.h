@@ -14,10 +14,13 @@ class TrainStep {
   using Model = Compiled::Trace;
 
   // `batches` make up one step of the optimiser.
-  TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches);
+  TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches,
+            std::optional<RematPolicy> remat = {});
+
+  const Program& prepare(const Shape& latents, TensorTypes conditioning);  // compiles ahead, for such a batch
 
   // The model's results, and the batch's share of the step's "loss".
-  Arrays operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step);
+  Readings operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step);
 
   [[nodiscard]] double flops() const { return gradients_.flops(); }  // of the last batch
 

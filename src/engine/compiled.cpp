@@ -3,40 +3,64 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/graph.h"
-
 namespace brume {
+namespace {
 
-Compiled::Compiled(Engine& engine, std::string name, Trace trace)
-    : engine_(&engine), name_(std::move(name)), trace_(std::move(trace)) {}
+AxisNames batch_first(const Shape& shape) {
+  AxisNames axes(shape.size(), "");
+  if (!axes.empty()) axes[0] = "batch";
+  return axes;
+}
 
-Compiled::Version& Compiled::version_for(const Arrays& arguments) {
-  Version version{};
-  for (const auto& [name, values] : arguments) version.types[name] = values.type();
-  if (const auto known = std::ranges::find(versions_, version.types, &Version::types);
-      known != versions_.end())
+}  // namespace
+
+Compiled::Compiled(Engine& engine, std::string name, Trace trace, std::optional<RematPolicy> remat)
+    : engine_(&engine), name_(std::move(name)), trace_(std::move(trace)), remat_(std::move(remat)) {}
+
+Compiled::Version& Compiled::version_for(const TensorTypes& arguments) {
+  if (const auto known = std::ranges::find(versions_, arguments, &Version::types); known != versions_.end())
     return *known;
 
-  Graph graph;
+  Version version{.types = arguments};
+  Graph graph(name_);
   NamedTensors inputs;
-  for (const auto& [name, type] : version.types) inputs[name] = graph.input(name_ + "/in/" + name, type);
+  for (const auto& [name, type] : arguments)
+    inputs[name] = graph.input({.name = name_ + "/in/" + name, .axes = batch_first(type.shape)}, type);
   for (const auto& [name, result] : trace_(inputs)) {
-    graph.output(name_ + "/out/" + name, result);
+    graph.output(name_ + "/out/" + name, result, batch_first(result.shape()));
     version.results.push_back(name);
   }
-  version.program = engine_->compile(graph);
+  version.program = remat_ ? engine_->compile(*rematerialize(graph, *remat_)) : engine_->compile(graph);
   version.flops = flop_count(graph);
   return versions_.emplace_back(std::move(version));
 }
 
-Arrays Compiled::operator()(const Arrays& arguments) {
+const Program& Compiled::prepare(const TensorTypes& arguments) {
   const Version& version = version_for(arguments);
-  for (const auto& [name, values] : arguments) engine_->write(name_ + "/in/" + name, values);
+  flops_ = version.flops;
+  return *version.program;
+}
+
+Readings Compiled::start(const Arrays& arguments) {
+  TensorTypes types;
+  for (const auto& [name, values] : arguments) types[name] = values.type();
+  const Version& version = version_for(types);
+  for (const auto& [name, values] : arguments)
+    engine_->write(name_ + "/in/" + name, values, batch_first(values.shape()));
   version.program->run();
   flops_ = version.flops;
-  Arrays results;
-  for (const std::string& name : version.results) results[name] = engine_->read(name_ + "/out/" + name);
+  Readings results;
+  for (const std::string& name : version.results)
+    results[name] = engine_->start_reading(name_ + "/out/" + name);
   return results;
+}
+
+Arrays Compiled::operator()(const Arrays& arguments) { return wait_for(start(arguments)); }
+
+Arrays wait_for(const Readings& readings) {
+  Arrays arrays;
+  for (const auto& [name, reading] : readings) arrays[name] = reading.get();
+  return arrays;
 }
 
 }  // namespace brume

@@ -3,43 +3,52 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/engine.h"
-#include "graph/tensor.h"
+#include "graph/remat.h"
 
 namespace brume {
 
 using NamedTensors = std::map<std::string, Tensor>;
+using Readings = std::map<std::string, Reading>;
 
-// A function of arrays that is traced and compiled the first time that it meets their types.
+// A function of arrays that is traced and compiled the first time that it meets their types. The first axis
+// of each argument and result, if it has any, is the batch.
 class Compiled {
  public:
   using Trace = std::function<NamedTensors(const NamedTensors&)>;
 
   // Its arguments and results pass through the buffers below "name/".
-  Compiled(Engine& engine, std::string name, Trace trace);
+  Compiled(Engine& engine, std::string name, Trace trace, std::optional<RematPolicy> remat = {});
 
+  Readings start(const Arrays& arguments);  // does not wait for the devices
   Arrays operator()(const Arrays& arguments);
 
-  [[nodiscard]] double flops() const { return flops_; }  // of the last call
+  const Program& prepare(const TensorTypes& arguments);  // compiles ahead
+
+  [[nodiscard]] double flops() const { return flops_; }  // of the last call, without recomputation
 
  private:
   struct Version {
-    std::map<std::string, TensorType> types;
+    TensorTypes types;
     std::vector<std::string> results;
     std::unique_ptr<Program> program;
     double flops;
   };
 
-  Version& version_for(const Arrays& arguments);
+  Version& version_for(const TensorTypes& arguments);
 
   Engine* engine_;
   std::string name_;
   Trace trace_;
+  std::optional<RematPolicy> remat_;
   std::vector<Version> versions_;
   double flops_ = 0;
 };
+
+[[nodiscard]] Arrays wait_for(const Readings& readings);
 
 }  // namespace brume

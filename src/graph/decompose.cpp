@@ -1,9 +1,11 @@
 #include "graph/decompose.h"
 
+#include <bit>
 #include <cmath>
-#include <limits>
 #include <numbers>
+#include <numeric>
 
+#include "graph/attention_piece.h"
 #include "graph/ops.h"
 
 namespace brume {
@@ -17,42 +19,90 @@ Tensor activation(Function function, Tensor x) {
     const Tensor sigmoid = 1 / (1 + exp(x * -1));
     return function == Silu ? x * sigmoid : sigmoid * (1 + x * (1 - sigmoid));
   }
-  const Tensor cumulative = 0.5 + 0.5 * apply(Erf, x / std::numbers::sqrt2);
-  if (function == Gelu) return x * cumulative;
+  if (function == Gelu) return x * (0.5 + 0.5 * apply(Erf, x / std::numbers::sqrt2));
+  // Mirrored, so that it is not shared with the forward pass. A barrier would copy x out of a gated layer.
+  const Tensor cumulative = 0.5 - 0.5 * apply(Erf, x / -std::numbers::sqrt2);
   return cumulative + x * exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
-// Between [b, tokens, heads, d] and [b, heads, tokens, d].
-Tensor swap_heads(Tensor x) { return x.transpose({0, 2, 1, 3}); }
-
-// [b, heads, queries, keys]
-Tensor attention_scores(const op::Attention& op, const Tensors& x) {
-  constexpr double kMasked = -std::numeric_limits<double>::infinity();
-  Graph& graph = x[0].graph();
-  Tensor scores =
-      matmul(swap_heads(wide(x[0])), swap_heads(wide(x[1])), {.batch_axes = 2, .transpose_b = true}) *
-      op.scale;
-  const Tensor key = graph.iota(x[1].dim(1));
-  if (op.has_bias) scores = scores + x[3];
-  if (op.causal) scores = where(less(graph.iota(x[0].dim(1)).reshape({-1, 1}), key), kMasked, scores);
-  if (op.has_lengths)
-    scores = where(less(key, x[op.has_bias ? 4 : 3].reshape({-1, 1, 1, 1})), scores, kMasked);
-  return scores;
-}
-
-// A norm's input as [samples, positions, groups, channels of a group], and its other operands to match.
-struct Grouped {
-  Shape shape;
-
-  Grouped(const op::Norm& op, Tensor x) {
-    const auto [samples, positions, channels] = sizes_of(op, x.shape());
-    shape = {samples, positions, op.groups, channels / op.groups};
+// A norm's statistics are taken over the positions first, for each channel, and then over each group. That
+// way the large tensor is never reshaped, so it is read in order and stays sharded as it is.
+class NormAxes {
+ public:
+  NormAxes(const op::Norm& op, Tensor x)
+      : positions_(axis_range(op.sample_axes, x.rank() - 1)),
+        statistic_(x.shape().begin(), x.shape().begin() + op.sample_axes),
+        by_channel_(x.shape()) {
+    for (const int axis : positions_) by_channel_[axis] = 1;
+    statistic_.push_back(op.groups);
   }
 
-  [[nodiscard]] Tensor values(Tensor x) const { return wide(x).reshape(shape); }
-  [[nodiscard]] Tensor channels(Tensor x) const { return x.reshape({shape[2], shape[3]}); }
-  [[nodiscard]] Tensor statistic(Tensor x) const { return x.reshape({shape[0], 1, shape[2], 1}); }
+  [[nodiscard]] bool has_positions() const { return !positions_.empty(); }
+
+  // Both means in one pass, by bands of rows first so that a GPU has enough of them to work on.
+  [[nodiscard]] std::pair<Tensor, Tensor> over_positions(Tensor a, Tensor b) const {
+    constexpr Index kBand = 256;  // positions
+    if (!has_positions()) return {a, b};
+    const int axis = positions_.front();
+    const Index count = a.size() / element_count(by_channel_);
+    const Index rows =
+        std::gcd(a.dim(axis), std::bit_floor<std::uint64_t>(ceil_div(kBand * a.dim(axis), count)));
+    Shape banded = a.shape();
+    banded[axis] /= rows;
+    TensorType sums{DType::F32, by_channel_};
+    sums.shape.insert(sums.shape.begin() + axis, banded[axis]);
+    banded.insert(banded.begin() + axis + 1, rows);
+    const Tensors bands = a.graph().add(op::Reduce{Reduction::Sum}, {a.reshape(banded), b.reshape(banded)},
+                                        std::vector(2, sums));
+    const auto finish = [&](Tensor x) {
+      return sum(x, {axis}).reshape(by_channel_) * (1 / static_cast<double>(count));
+    };
+    return {finish(bands[0]), finish(bands[1])};
+  }
+
+  [[nodiscard]] Tensor first_position(Tensor x) const {
+    for (const int axis : positions_) x = slice(x, axis, 0, 1);
+    return x;
+  }
+
+  // Between [samples..., 1..., channels] and [samples..., groups].
+  [[nodiscard]] Tensor over_groups(Tensor x) const {
+    return mean(x.reshape(grouped(group_size())), {-1}).reshape(statistic_);
+  }
+  [[nodiscard]] Tensor to_channels(Tensor statistic) const {
+    Shape shape = by_channel_;
+    if (statistic_.back() == 1) {  // it broadcasts as it is
+      shape.back() = 1;
+      return statistic.reshape(shape);
+    }
+    return statistic.reshape(grouped(1)).broadcast(grouped(group_size())).reshape(shape);
+  }
+
+ private:
+  [[nodiscard]] Index group_size() const { return by_channel_.back() / statistic_.back(); }
+  [[nodiscard]] Shape grouped(Index last) const {
+    Shape shape = statistic_;
+    if (shape.back() == 1) shape.pop_back();
+    shape.push_back(last);
+    return shape;
+  }
+
+  Axes positions_;
+  Shape statistic_;
+  Shape by_channel_;
 };
+
+// Each element's place in row-major order, built by axes so that every device can make its own part.
+Tensor element_numbers(Graph& graph, const Shape& shape) {
+  Tensor numbers = graph.fill(0, {DType::I32, shape});
+  const Shape strides = row_major_strides(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    Shape alone(shape.size(), 1);
+    alone[axis] = shape[axis];
+    numbers = numbers + graph.iota(shape[axis]).reshape(alone) * static_cast<double>(strides[axis]);
+  }
+  return bitcast(numbers, DType::U32);
+}
 
 Tensor hash(Tensor x) {
   x = (x ^ (x >> 16)) * op::kHashFirst;
@@ -60,60 +110,69 @@ Tensor hash(Tensor x) {
   return x ^ (x >> 16);
 }
 
+// Gradients repeat some of the forward pass's float32 arithmetic, behind barriers. Without them a compiler
+// keeps those values in memory instead, which takes several times as long as computing them.
 struct Decompositions {
   const Tensors& x;
 
   Tensors operator()(const op::Map& op) const {
     if (op.function < Function::Silu) return {};
-    return {activation(op.function, wide(x[0])).to(x[0].dtype())};
+    return {activation(op.function, wide(op.function == Function::SiluSlope ? barrier(x)[0] : x[0]))
+                .to(x[0].dtype())};
   }
 
   Tensors operator()(const op::Attention& op) const {
-    const Tensor scores = attention_scores(op, x);
-    const Tensor largest = reduce(Reduction::Max, scores, {3});
-    const Tensor log_sums = largest + apply(Function::Log, sum(exp(scores - largest), {3}));
-    const Tensor y = matmul(exp(scores - log_sums), swap_heads(wide(x[2])), {.batch_axes = 2});
-    return {swap_heads(y).to(x[0].dtype()), log_sums.reshape({scores.dim(0), scores.dim(1), -1})};
+    const Tensors results = AttentionPiece(op, x).forward();
+    return {results[0].to(x[0].dtype()), results[1]};
   }
 
   Tensors operator()(const op::AttentionGrad& op) const {
-    const auto by_head = [](Tensor tensor) { return swap_heads(wide(tensor)); };
-    const Tensor y = by_head(*(x.end() - 3));
-    const Tensor dy = by_head(x.back());
-    const Tensor log_sums = (x.end() - 2)->reshape({y.dim(0), y.dim(1), -1, 1});
-    const Tensor weights = exp(attention_scores(op.forward, x) - log_sums);
-    const Tensor dweights = matmul(dy, by_head(x[2]), {.batch_axes = 2, .transpose_b = true});
-    const Tensor dscores = weights * (dweights - sum(y * dy, {3})) * op.forward.scale;
-    const auto product = [&](Tensor a, Tensor b, bool transpose) {
-      return swap_heads(matmul(a, b, {.batch_axes = 2, .transpose_a = transpose})).to(x[0].dtype());
-    };
-    return {product(dscores, by_head(x[1]), false), product(dscores, by_head(x[0]), true),
-            product(weights, dy, true)};
+    Tensors results = AttentionPiece(op.forward, x).backward(*(x.end() - 3), *(x.end() - 2), x.back());
+    for (Tensor& result : results) result = result.to(x[0].dtype());
+    return results;
   }
 
   Tensors operator()(const op::Norm& op) const {
-    const Grouped grouped(op, x[0]);
-    const Tensor centre = mean(grouped.values(x[0]), {1, 3});
-    const Tensor centred = grouped.values(x[0]) - centre;
-    const Tensor inverse_deviation = 1 / sqrt(mean(centred * centred, {1, 3}) + op.epsilon);
-    Tensor y = centred * inverse_deviation * grouped.channels(x[1]) + grouped.channels(x[2]);
+    const NormAxes axes(op, x[0]);
+    Tensor channel_mean = wide(x[0]);
+    Tensor channel_variance = x[0].graph().fill(0);
+    if (axes.has_positions()) {
+      // In one pass. Measuring from the first value keeps a large mean from cancelling the variance away.
+      const Tensor first = wide(axes.first_position(x[0]));
+      const Tensor offsets = x[0] - first;
+      const auto [mean_offset, mean_square] = axes.over_positions(offsets, offsets * offsets);
+      channel_mean = first + mean_offset;
+      channel_variance = maximum(mean_square - mean_offset * mean_offset, 0.0);
+    }
+    const Tensor centre = axes.over_groups(channel_mean);
+    const Tensor apart = channel_mean - axes.to_channels(centre);
+    const Tensor inverse_deviation =
+        1 / sqrt(axes.over_groups(apart * apart + channel_variance) + op.epsilon);
+    Tensor y = (x[0] - axes.to_channels(centre)) * axes.to_channels(inverse_deviation) * x[1] + x[2];
     if (op.silu) y = activation(Function::Silu, y);
-    return {y.reshape(x[0].shape()).to(x[0].dtype()), centre.reshape({-1, op.groups}),
-            inverse_deviation.reshape({-1, op.groups})};
+    return {y.to(x[0].dtype()), centre, inverse_deviation};
   }
 
   Tensors operator()(const op::NormGrad& op) const {
-    const Grouped grouped(op.forward, x[0]);
-    const Tensor scale = grouped.channels(x[1]);
-    const Tensor inverse_deviation = grouped.statistic(x[4]);
-    const Tensor normalized = (grouped.values(x[0]) - grouped.statistic(x[3])) * inverse_deviation;
-    Tensor dy = grouped.values(x[5]);
-    if (op.forward.silu)
-      dy = dy * activation(Function::SiluSlope, normalized * scale + grouped.channels(x[2]));
-    const Tensor g = dy * scale;
-    const Tensor dx = (g - mean(g, {1, 3}) - normalized * mean(g * normalized, {1, 3})) * inverse_deviation;
-    return {dx.reshape(x[0].shape()).to(x[0].dtype()), sum(dy * normalized, {0, 1}).reshape({-1}),
-            sum(dy, {0, 1}).reshape({-1})};
+    const NormAxes axes(op.forward, x[0]);
+    Tensors held{x[0], x[5], axes.to_channels(x[3]), axes.to_channels(x[4])};
+    const auto read_again = [&] {
+      held = barrier(held);
+      const Tensor normalized = (held[0] - held[2]) * held[3];
+      const Tensor dy = wide(held[1]);
+      return std::pair{normalized,
+                       op.forward.silu ? dy * activation(Function::SiluSlope, normalized * x[1] + x[2]) : dy};
+    };
+    auto [normalized, dy] = read_again();
+    const auto [dshift, dscale] = axes.over_positions(dy, dy * normalized);
+    if (axes.has_positions()) std::tie(normalized, dy) = read_again();
+    const auto group_mean = [&](Tensor each) { return axes.to_channels(axes.over_groups(each * x[1])); };
+    const Tensor dx = (dy * x[1] - group_mean(dshift) - normalized * group_mean(dscale)) * held[3];
+    const auto total = [&](Tensor each) {
+      const auto positions = static_cast<double>(sizes_of(op.forward, x[0].shape()).positions);
+      return sum(each, axis_range(0, each.rank() - 1)).reshape({-1}) * positions;
+    };
+    return {barrier({dx.to(x[0].dtype())})[0], total(dscale), total(dshift)};
   }
 
   Tensors operator()(const op::AdamW& op) const {
@@ -127,8 +186,7 @@ struct Decompositions {
     Tensors after{before[0] - (direction * x[StepSize] + before[0] * x[Decay]), first, second};
     if (before.size() > 3) after.push_back(toward(before[3], after[0], x[AverageRate]));
 
-    const Tensor index = bitcast(x[0].graph().iota(gradient.size()), DType::U32).reshape(gradient.shape());
-    const Tensor random = hash(index + x[Key] + op.salt);
+    const Tensor random = hash(element_numbers(x[0].graph(), gradient.shape()) + (x[Key] + op.salt));
     for (std::size_t i = 0; i < after.size(); ++i) {
       if (before[i].dtype() == DType::BF16) {
         const Tensor word = i < 2 ? random : hash(random);

@@ -23,7 +23,7 @@ struct Rules {
 
   [[nodiscard]] Tensor bias_gradient() const {
     if (x.size() < 3) return {};
-    return sum(dy[0].reshape({-1, x[2].size()}), {0}).reshape(x[2].shape());
+    return sum(dy[0], axis_range(0, dy[0].rank() - x[2].rank())).reshape(x[2].shape());
   }
 
   Tensors operator()(const op::Map& map) const {

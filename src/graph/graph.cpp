@@ -15,9 +15,17 @@ Tensor Graph::input(const op::Input& input, const TensorType& type) {
   return place->second;
 }
 
-void Graph::output(const std::string& name, Tensor value) {
+void Graph::output(const std::string& name, Tensor value, AxisNames axes) {
   if (!outputs_.emplace(name, value).second) reject(std::format("output {} is set twice", name));
+  if (const auto input = inputs_.find(name); input != inputs_.end()) {
+    if (input->second.type() != value.type())
+      reject("the output " + name + " has another type than the input that it replaces");
+    axes = std::get<op::Input>(input->second.node().op).axes;
+  }
+  output_axes_[name] = std::move(axes);
 }
+
+const AxisNames& Graph::output_axes(const std::string& name) const { return output_axes_.at(name); }
 
 Tensor Graph::fill(double value, const TensorType& type) { return add(op::Fill{value}, {}, type); }
 Tensor Graph::table(const Array& values) { return add(op::Table{values}, {}, values.type()); }

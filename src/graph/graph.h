@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/op.h"
@@ -21,20 +22,21 @@ struct Node {
   Tensors operands;
   std::vector<TensorType> types;  // of its outputs
   Origin origin;
+  std::string label;  // by which a rematerialisation policy can choose it: "query_proj"
 };
 
 // A pure function from named buffers to named buffers, with static shapes. Nodes are listed in the order that
 // they should run. An output that shares an input's name replaces it, in place where it can.
 class Graph {
  public:
-  Graph() = default;
+  explicit Graph(std::string name = "program") : name_(std::move(name)) {}
   Graph(const Graph&) = delete;  // tensors point at it
   Graph& operator=(const Graph&) = delete;
 
   // Asking for a name again gives the same tensor.
   Tensor input(const op::Input& input, const TensorType& type);
   Tensor input(const std::string& name, const TensorType& type) { return input({.name = name}, type); }
-  void output(const std::string& name, Tensor value);
+  void output(const std::string& name, Tensor value, AxisNames axes = {});  // a replaced input keeps its axes
 
   Tensor fill(double value, const TensorType& type = {});
   Tensor table(const Array& values);
@@ -44,6 +46,10 @@ class Graph {
   Tensors add(Op op, Tensors operands, std::vector<TensorType> types);
   Tensor add(Op op, Tensors operands, TensorType type);
 
+  void set_label(Tensor x, const std::string& label) { nodes_[x.id()].label = label; }
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const AxisNames& output_axes(const std::string& name) const;
   [[nodiscard]] const std::deque<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const std::map<std::string, Tensor>& inputs() const { return inputs_; }
   [[nodiscard]] const std::map<std::string, Tensor>& outputs() const { return outputs_; }
@@ -68,9 +74,11 @@ class Graph {
   };
 
  private:
+  std::string name_;
   std::deque<Node> nodes_;  // references stay valid as it grows
   std::map<std::string, Tensor> inputs_;
   std::map<std::string, Tensor> outputs_;
+  std::map<std::string, AxisNames> output_axes_;
   Origin origin_;
 };
 

@@ -72,7 +72,8 @@ Tensor norm(Tensor x, Tensor scale, Tensor shift, const op::Norm& form) {
   require(is_float(x.dtype()) && form.sample_axes < x.rank() && x.dim(-1) % form.groups == 0 &&
               scale.shape() == Shape{x.dim(-1)} && shift.shape() == scale.shape(),
           "a norm", {x, scale, shift});
-  const TensorType statistic{DType::F32, {sizes_of(form, x.shape()).samples, form.groups}};
+  TensorType statistic{DType::F32, {x.shape().begin(), x.shape().begin() + form.sample_axes}};
+  statistic.shape.push_back(form.groups);
   return x.graph().add(form, {x, scale.to(DType::F32), shift.to(DType::F32)},
                        {x.type(), statistic, statistic})[0];
 }

@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "base/array.h"
+#include "graph/axis_names.h"
 
 namespace brume {
-
-// What each axis means ("batch", "tokens", "embed", "heads", "mlp"), for rules that map them to devices. An
-// empty name, or an empty list, says nothing.
-using AxisNames = std::vector<std::string>;
 
 // clang-format off
 enum class Function : std::uint8_t {
@@ -76,12 +73,18 @@ struct Concat {  // (pieces) -> x
   int axis = 0;
 };
 
-struct Reduce {  // (x) -> F32 of equal rank, reduced over the axes that have become 1
+struct Reduce {  // (values of one shape) -> each in F32, reduced over the axes that have become 1
   Reduction kind{};
 };
 
 struct Annotate {  // (x) -> x
   AxisNames axes;
+};
+
+struct Barrier {};  // (values) -> the same, all at once: no simplification or scheduling crosses it
+
+struct Offload {  // (x) -> x, in the host's memory or back in the device's
+  bool to_host = true;
 };
 
 struct Gather {};      // (table [rows, width], ids I32 [...]) -> [..., width]; ids are clamped to the table
@@ -126,7 +129,7 @@ struct AttentionGrad {  // (the forward operands, y, log-sum-exp, dy) -> (dq, dk
 };
 
 // (x [samples..., positions..., channels], F32 scale and shift [channels]) -> (y, F32 mean and inverse
-// deviation [all samples, groups]). Statistics cover a sample's positions and a group's channels.
+// deviation [samples..., groups]). Statistics cover a sample's positions and a group's channels.
 struct Norm {
   int sample_axes = 1;
   Index groups = 1;
@@ -164,10 +167,11 @@ inline constexpr std::uint32_t kHashSecond = 0x846ca68bU;
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Fill, op::Table, op::Iota, op::Map, op::Reshape, op::Broadcast,
-                        op::Transpose, op::Split, op::Concat, op::Reduce, op::Annotate, op::Gather,
-                        op::ScatterAdd, op::MatMul, op::Conv, op::ConvInputGrad, op::ConvWeightGrad,
-                        op::Attention, op::AttentionGrad, op::Norm, op::NormGrad, op::AdamW>;
+using Op =
+    std::variant<op::Input, op::Fill, op::Table, op::Iota, op::Map, op::Reshape, op::Broadcast, op::Transpose,
+                 op::Split, op::Concat, op::Reduce, op::Annotate, op::Barrier, op::Offload, op::Gather,
+                 op::ScatterAdd, op::MatMul, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Attention,
+                 op::AttentionGrad, op::Norm, op::NormGrad, op::AdamW>;
 
 // A product's axes, with each group flattened.
 struct MatMulSizes {

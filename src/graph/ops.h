@@ -52,6 +52,9 @@ Tensor concat(const Tensors& pieces, int axis);
 Tensor repeat_each(Tensor x, int axis, Index times);  // a, b -> a, a, b, b: nearest-neighbour upsampling
 Tensor annotate(Tensor x, const AxisNames& axes);
 
+Tensors barrier(const Tensors& values);
+Tensor label(Tensor x, const std::string& name);  // for rematerialisation policies: "attn_output"
+
 // The shapes of these are given beside the structs of op.h.
 Tensor gather(Tensor table, Tensor ids);
 Tensor matmul(Tensor a, Tensor b, const op::MatMul& form = {}, Tensor bias = {});

@@ -22,11 +22,7 @@ Tensor mean(Tensor x, const Axes& axes) {
   return total * (static_cast<double>(total.size()) / static_cast<double>(x.size()));
 }
 
-Tensor sum(Tensor x) {
-  Axes all(x.rank());
-  std::ranges::iota(all, 0);
-  return sum(x, all).reshape({});
-}
+Tensor sum(Tensor x) { return sum(x, axis_range(0, x.rank())).reshape({}); }
 
 Tensors split(Tensor x, int axis, const Shape& sizes) {
   axis = x.axis(axis);
@@ -78,6 +74,17 @@ Tensor repeat_each(Tensor x, int axis, Index times) {
 Tensor annotate(Tensor x, const AxisNames& axes) {
   if (std::ssize(axes) != x.rank()) x.graph().reject(to_string(x.type()) + " needs a name for each axis");
   return x.graph().add(op::Annotate{axes}, {x}, x.type());
+}
+
+Tensors barrier(const Tensors& values) {
+  std::vector<TensorType> types;
+  for (const Tensor x : values) types.push_back(x.type());
+  return values.front().graph().add(op::Barrier{}, values, types);
+}
+
+Tensor label(Tensor x, const std::string& name) {
+  x.graph().set_label(x, name);
+  return x;
 }
 
 Tensor gather(Tensor table, Tensor ids) {

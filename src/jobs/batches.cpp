@@ -39,7 +39,7 @@ class LiveBatches final : public BatchSource {
   }
 
   BatchRequest request_;
-  Index size_ = request_.options.per_device_batch_size;
+  Index size_ = request_.size;
   Encoders encoders_;
   Prefetcher<Batch> decoded_;
 };
@@ -47,12 +47,8 @@ class LiveBatches final : public BatchSource {
 class SyntheticBatches final : public BatchSource {
  public:
   explicit SyntheticBatches(const BatchRequest& request) : request_(request), position_(request.first) {
-    Graph graph;  // traced only for its shapes
-    NamedTensors tokens;
-    for (const auto& [name, ids] : stack(std::array{request.family.tokenize("")}))
-      tokens[name] = graph.input(name, ids.type());
-    for (const auto& [name, tensor] : request.family.encode_text(tokens))
-      conditioning_[name] = {tensor.shape().begin() + 1, tensor.shape().end()};
+    for (const auto& [name, type] : conditioning_types(request.family, 1))
+      conditioning_[name] = {type.shape.begin() + 1, type.shape.end()};
   }
 
   Batch next() override {
@@ -60,7 +56,7 @@ class SyntheticBatches final : public BatchSource {
     Batch batch;
     std::vector<Array> latents;
     std::vector<Arrays> conditioning;
-    for (Index i = 0; i < options.per_device_batch_size; ++i) {
+    for (Index i = 0; i < request_.size; ++i) {
       const Draw draw = request_.data.draw(position_++);
       Random random(0, "synthetic encodings", 0, draw.sample);
       batch.samples.push_back(request_.data.sample(draw));

@@ -32,6 +32,7 @@ struct BatchRequest {
   const TrainingData& data;
   const Family& family;
   Engine& engine;
+  Index size;   // of a batch
   Index first;  // positions
   Index end;
 };

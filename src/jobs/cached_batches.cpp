@@ -62,7 +62,7 @@ class CachedBatches final : public BatchSource {
     Batch batch;
     std::vector<Arrays> latents;
     std::vector<Arrays> texts;
-    for (Index i = 0; i < request_.options.per_device_batch_size; ++i) {
+    for (Index i = 0; i < request_.size; ++i) {
       const Draw draw = request_.data.draw(position_++);
       texts.push_back(
           texts_.get(text_rows_.at(batch.samples.emplace_back(request_.data.sample(draw)).caption)));

@@ -47,23 +47,24 @@ void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine
   }
 }
 
-void Checkpoint::check_resumable(const Options& options, Index samples) const {
-  const bool same_average = options.ema_decay.has_value() == provenance_.options.ema_decay.has_value();
-  for (const std::string& change : provenance_.changes(options)) {
+void Checkpoint::check_resumable(const Provenance& now) const {
+  const bool same_average = now.options.ema_decay.has_value() == provenance_.options.ema_decay.has_value();
+  for (const std::string& change : provenance_.changes(now)) {
     const std::string key = change.substr(0, change.find(' '));
     if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "train_text_encoder" ||
         (key == "ema_decay" && !same_average))
       cannot_resume(tensors_.path(), change);
     log::warn("The run continues with other options: {}.", change);
   }
-  if (samples != provenance_.samples)
+  if (now.samples != provenance_.samples)
     log::warn("The dataset had {} samples and now has {}, so their order changes.", provenance_.samples,
-              samples);
+              now.samples);
 }
 
-void Checkpoint::restore(Engine& engine, const TensorTypes& state) const {
-  if (tensors_.types() != state) cannot_resume(tensors_.path(), "its tensors are not those of this model");
-  for (const std::string& name : std::views::keys(state)) engine.write(name, tensors_.read(name));
+void Checkpoint::restore(Optimizer& optimizer) const {
+  if (tensors_.types() != optimizer.state())
+    cannot_resume(tensors_.path(), "its tensors are not those of this model");
+  optimizer.resume([&](const std::string& name) { return tensors_.read(name); });
 }
 
 }  // namespace brume

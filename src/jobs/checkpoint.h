@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/safetensors.h"
-#include "engine/engine.h"
 #include "jobs/run_folder.h"
+#include "nn/optimizer.h"
 
 namespace brume {
 
@@ -20,8 +20,8 @@ class Checkpoint {
   [[nodiscard]] const SafetensorsFile& tensors() const { return tensors_; }
 
   // An InputError says why it cannot be continued with these options. Lesser changes are reported.
-  void check_resumable(const Options& options, Index samples) const;
-  void restore(Engine& engine, const TensorTypes& state) const;
+  void check_resumable(const Provenance& now) const;
+  void restore(Optimizer& optimizer) const;  // and the weights that it trains
 
  private:
   SafetensorsFile tensors_;

@@ -24,4 +24,8 @@ class Encoders {
 [[nodiscard]] Arrays stack(std::span<const Arrays> rows);
 [[nodiscard]] Arrays concatenate(std::span<const Arrays> pieces);
 
+// What a batch of captions is before the text encoder, and after it.
+[[nodiscard]] TensorTypes token_types(const Family& family, Index batch);
+[[nodiscard]] TensorTypes conditioning_types(const Family& family, Index batch);
+
 }  // namespace brume

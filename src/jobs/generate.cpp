@@ -43,7 +43,7 @@ std::vector<Array> read_initial_latents(const Options& options, const Shape& sha
 std::vector<Array> starting_noise(const Options& options, const Painter& painter) {
   if (options.initial_latents) return read_initial_latents(options, painter.noise(0).shape());
   const Index count =
-      options.num_images.value_or(options.given("per_device_batch_size") ? options.per_device_batch_size : 1);
+      options.num_images.value_or(options.given("per_device_batch_size") ? painter.batch_size() : 1);
   std::vector<Array> noise(count);
   for (Index i = 0; i < count; ++i) noise[i] = painter.noise(i);
   return noise;
@@ -74,9 +74,8 @@ std::vector<Path> generate(const Options& options) {
   check_writable(picture_file(options, 0, std::ssize(noise)));
   model.load(*engine, decodes);
 
-  const auto batches = std::span(noise) | std::views::chunk(options.per_device_batch_size);
-  Progress progress(std::format("Sampling ({})", engine->describe()),
-                    std::ssize(batches) * painter.evaluations());
+  const auto batches = std::span(noise) | std::views::chunk(painter.batch_size());
+  Progress progress("Sampling", std::ssize(batches) * painter.evaluations());
   std::vector<Path> files;
   std::vector<Array> undecoded;
   for (Index done = 0; const auto batch : batches) {

@@ -1,18 +1,100 @@
 #include "jobs/hardware.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/native/native_engine.h"
+#include "engine/xla/discovery.h"
+#include "engine/xla/xla_engine.h"
 
 namespace brume {
+namespace {
+
+Platform choose_platform(const Options& options) {
+  using enum Options::Hardware;
+  if (options.hardware == Cpu || options.engine == Options::Engine::Native) return Platform::Cpu;
+  if (options.hardware == Auto) {
+    if (options.pjrt_plugin) return xla::platform_of_plugin(*options.pjrt_plugin);
+    return options.cpu_device_count > 1 ? Platform::Cpu : xla::find_accelerator().value_or(Platform::Cpu);
+  }
+  const Platform asked = options.hardware == Gpu ? Platform::Gpu : Platform::Tpu;
+  if (options.pjrt_plugin || xla::find_accelerator() == asked) return asked;
+  fail<InputError>(
+      "{} Set hardware=auto to use what is here; `brume devices` lists it.",
+      asked == Platform::Gpu
+          ? "hardware is gpu, but no NVIDIA GPU was found. Check its driver and CUDA_VISIBLE_DEVICES."
+          : "hardware is tpu, but no TPU was found. Run on a TPU VM.");
+}
+
+void warn_of_idle_keys(const Options& options, std::initializer_list<std::string_view> keys,
+                       std::string_view where) {
+  for (const std::string_view key : keys)
+    if (options.given(key) && !is_default(options, key)) log::warn("{} has no effect {}.", key, where);
+}
+
+std::unique_ptr<Engine> start_engine(const Options& options) {
+  XlaSettings settings = xla_settings(options);
+  settings.platform = choose_platform(options);
+  if (settings.platform != Platform::Gpu) warn_of_idle_keys(options, {"memory_fraction"}, "without a GPU");
+  if (settings.platform != Platform::Cpu) warn_of_idle_keys(options, {"cpu_device_count"}, "on accelerators");
+  if (settings.platform != Platform::Cpu || options.engine == Options::Engine::Xla || options.pjrt_plugin ||
+      options.cpu_device_count > 1)
+    return make_xla_engine(settings);
+  warn_of_idle_keys(options,
+                    {"attention", "flash_block_sizes", "flash_min_seq_length", "precision", "jax_cache_dir"},
+                    "on the native engine");
+  std::ignore = settings.mesh.fitted(1, 1);
+  return make_native_engine();
+}
+
+}  // namespace
 
 std::unique_ptr<Engine> make_engine(const Options& options) {
-  using enum Options::Hardware;
-  if (options.hardware == Gpu || options.hardware == Tpu || options.engine == Options::Engine::Xla) {
-    fail<InputError>(
-        "This version of Brume runs only on CPUs, with its native engine. Set hardware=cpu and "
-        "engine=native.");
-  }
-  return make_native_engine();
+  if (options.compile_topology)
+    fail<InputError>("compile_topology names hardware that is absent, so only `brume check` takes it.");
+  std::unique_ptr<Engine> engine = start_engine(options);
+  log::info("Hardware: {}", engine->describe());
+  return engine;
+}
+
+XlaSettings xla_settings(const Options& options) {
+  using Kernel = AttentionSettings::Kernel;
+  constexpr std::array kKernels{Kernel::Best, Kernel::Best, Kernel::Blockwise, Kernel::DotProduct};
+  const auto& [queries, keys, backward_queries, backward_keys] = options.flash_block_sizes;
+  XlaSettings settings{
+      .plugin = options.pjrt_plugin,
+      .cpu_devices = options.cpu_device_count,
+      .memory_fraction = options.memory_fraction,
+      .mesh = {{options.ici_data_parallelism, options.ici_fsdp_parallelism, options.ici_context_parallelism,
+                options.ici_tensor_parallelism},
+               {options.dcn_data_parallelism, options.dcn_fsdp_parallelism, options.dcn_context_parallelism,
+                options.dcn_tensor_parallelism}},
+      .attention = {.kernel = kKernels.at(std::to_underlying(options.attention)),
+                    .ring = options.attention == Options::Attention::Ring,
+                    .least_tokens = options.flash_min_seq_length,
+                    .forward = {queries, keys},
+                    .backward = {backward_queries.value_or(queries), backward_keys.value_or(keys)}},
+      .precision = static_cast<Precision>(options.precision),
+      .deterministic = options.deterministic};
+  if (options.compile_cache) settings.cache = options.jax_cache_dir.value_or(cache_folder() / "xla");
+  return settings;
+}
+
+std::string plugin_to_install(const Options& options) {
+  if (options.pjrt_plugin) return "";
+  const Platform platform =
+      options.compile_topology ? platform_of_topology(*options.compile_topology) : choose_platform(options);
+  if (platform == Platform::Gpu) return xla::find_accelerator() == Platform::Gpu ? "cuda" : "cuda-compiler";
+  return platform == Platform::Tpu ? "tpu" : "";
+}
+
+Index batch_size(const Options& options, const Mesh& mesh) {
+  constexpr double kSlack = 1e-3;  // so that 3 devices at 0.3333 make 1
+  return std::max<Index>(
+      1, static_cast<Index>(options.per_device_batch_size * static_cast<double>(mesh.devices()) + kSlack));
 }
 
 }  // namespace brume

@@ -2,10 +2,19 @@
 
 #include "config/options.h"
 #include "engine/engine.h"
+#include "engine/xla/settings.h"
 
 namespace brume {
 
-// The engine that the options ask for. An InputError says why it is not to be had.
+// The engine that the options ask for, which it names in the log. An InputError says why it is not to be had.
 [[nodiscard]] std::unique_ptr<Engine> make_engine(const Options& options);
+
+[[nodiscard]] XlaSettings xla_settings(const Options& options);
+
+// The accelerator's plugin that these options need, as scripts/install-plugin names it, or nothing.
+[[nodiscard]] std::string plugin_to_install(const Options& options);
+
+// The samples in one pass through the model, on all devices together. It is at least 1.
+[[nodiscard]] Index batch_size(const Options& options, const Mesh& mesh);
 
 }  // namespace brume

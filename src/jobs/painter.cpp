@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "config/values.h"
+#include "jobs/hardware.h"
 
 namespace brume {
 namespace {
@@ -33,6 +34,7 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
 
 Painter::Painter(Engine& engine, const Family& family, const Options& options)
     : options_(&options),
+      batch_size_(brume::batch_size(options, engine.mesh())),
       latent_shape_(family.latent_shape(
           options.height.value_or(options.resolution), options.width.value_or(options.resolution),
           options.height || options.width ? "Each of height and width" : "resolution")),

@@ -22,8 +22,11 @@ class Painter {
 
   [[nodiscard]] Array decode(const Array& latents);  // of one picture
 
+  [[nodiscard]] Index batch_size() const { return batch_size_; }  // the most pictures to sample at once
+
  private:
   const Options* options_;
+  Index batch_size_;
   Shape latent_shape_;
   Sampler sampler_;
   Guidance guidance_;

@@ -15,7 +15,7 @@ Previews::Previews(Engine& engine, const Family& family, const Options& options)
 
 void Previews::draw(const RunFolder& run, Index steps_done) {
   std::vector<Array> pictures;
-  for (const auto prompts : std::span(prompts_) | std::views::chunk(options_->per_device_batch_size)) {
+  for (const auto prompts : std::span(prompts_) | std::views::chunk(painter_.batch_size())) {
     std::vector<Array> noise(prompts.size());
     for (Index i = 0; i < std::ssize(prompts); ++i) noise[i] = painter_.noise(std::ssize(pictures) + i);
     const Array latents = painter_.sample(prompts, stack(noise));

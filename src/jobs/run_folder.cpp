@@ -56,9 +56,11 @@ Path RunFolder::new_sample(const std::string& stem, const std::string& extension
 void Provenance::write(const Path& folder) const {
   std::error_code not_on_disk;
   const std::string model = fs::canonical(expand_tilde(options.pretrained_model_name_or_path), not_on_disk);
-  write_json(
-      folder / "brume.json",
-      {{"format_version", kFormatVersion}, {"steps", steps}, {"samples", samples}, {"model_folder", model}});
+  write_json(folder / "brume.json", {{"format_version", kFormatVersion},
+                                     {"steps", steps},
+                                     {"samples", samples},
+                                     {"batch", batch},
+                                     {"model_folder", model}});
   write_file(folder / "brume.yml", to_yaml(options));
 }
 
@@ -69,7 +71,8 @@ std::optional<Provenance> Provenance::read(const Path& folder) {
   if (record.integer("format_version", kFormatVersion) > kFormatVersion)
     record.refuse("format_version", "this Brume is too old to read that. Update it");
   return Provenance{record.integer("steps", 0, kCount), record.integer("samples", 0, kCount),
-                    load_options(folder / "brume.yml"), record.string("model_folder", "")};
+                    record.integer("batch", 0, kCount), load_options(folder / "brume.yml"),
+                    record.string("model_folder", "")};
 }
 
 std::string Provenance::pretrained_model() const {
@@ -83,10 +86,15 @@ bool Provenance::started_from_model_of(const Options& other) const {
          fs::equivalent(model_folder, expand_tilde(other.pretrained_model_name_or_path), not_folders);
 }
 
-std::vector<std::string> Provenance::changes(const Options& other) const {
+std::vector<std::string> Provenance::changes(const Provenance& other) const {
   std::vector<std::string> found;
-  for (const auto& [key, before, after] : training_changes(options, other)) {
-    if (key != "pretrained_model_name_or_path" || !started_from_model_of(other))
+  if (batch != other.batch)
+    found.push_back(
+        std::format("the batch had {} samples and now has {}, from per_device_batch_size and the devices",
+                    batch, other.batch));
+  for (const auto& [key, before, after] : training_changes(options, other.options)) {
+    if (key == "per_device_batch_size") continue;  // only the whole batch counts
+    if (key != "pretrained_model_name_or_path" || !started_from_model_of(other.options))
       found.push_back(std::format("{} was {} and is now {}", key, before, after));
   }
   return found;

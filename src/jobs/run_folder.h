@@ -32,6 +32,7 @@ class RunFolder {
 struct Provenance {
   Index steps = 0;
   Index samples = 0;  // in the dataset
+  Index batch = 0;    // samples in a step, on all devices
   Options options;
   std::string model_folder;  // where the pretrained model was, from the root; empty unless it is on disk
 
@@ -40,7 +41,7 @@ struct Provenance {
 
   [[nodiscard]] std::string pretrained_model() const;  // a name for it that holds from any directory
   [[nodiscard]] bool started_from_model_of(const Options& other) const;
-  [[nodiscard]] std::vector<std::string> changes(const Options& other) const;  // "seed was 0 and is now 1"
+  [[nodiscard]] std::vector<std::string> changes(const Provenance& other) const;  // "seed was 0 and is now 1"
 };
 
 }  // namespace brume

@@ -65,8 +65,8 @@ void SamplingModel::load(Engine& engine, bool with_decoder) const {
     }
     const std::string prefix(checkpoint_->provenance().options.ema_decay ? Optimizer::kAveragePrefix : "");
     for (const Parameter& parameter : parameters)
-      engine.write(parameter.buffer.name,
-                   checkpoint_->tensors().read(prefix + parameter.buffer.name).to(parameter.type.dtype));
+      parameter.write(engine,
+                      checkpoint_->tensors().read(prefix + parameter.buffer.name).to(parameter.type.dtype));
   }
 }
 

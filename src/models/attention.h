@@ -21,12 +21,12 @@ struct Attention {
   Scope at;
   AttentionSpec spec;
 
-  Linear to_q{at / spec.names[0], spec.width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
-  Linear to_k{
-      at / spec.names[1], spec.context_width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
-  Linear to_v{
-      at / spec.names[2], spec.context_width, spec.width, {.bias = spec.bias, .axes = {"heads", "embed"}}};
-  Linear to_out{at / spec.names[3], spec.width, spec.width, {.axes = {"embed", "heads"}}};
+  AxisName heads{"heads", spec.heads};
+
+  Linear to_q{at / spec.names[0], spec.width, spec.width, {.bias = spec.bias, .out = heads}};
+  Linear to_k{at / spec.names[1], spec.context_width, spec.width, {.bias = spec.bias, .out = heads}};
+  Linear to_v{at / spec.names[2], spec.context_width, spec.width, {.bias = spec.bias, .out = heads}};
+  Linear to_out{at / spec.names[3], spec.width, spec.width, {.out = "embed", .in = heads}};
 
   // x: [batch, tokens, width], context: [batch, other tokens, context_width]
   Tensor operator()(Tensor x, Tensor context) const;

@@ -43,8 +43,8 @@ class ClipTextEncoder {
                          .causal = true,
                          .names = {"q_proj", "k_proj", "v_proj", "out_proj"}}};
     LayerNorm layer_norm2{at / "layer_norm2", config.width, config.epsilon};
-    Linear fc1{at / "mlp.fc1", config.width, config.mlp_width, {.axes = {"mlp", "embed"}}};
-    Linear fc2{at / "mlp.fc2", config.mlp_width, config.width, {.axes = {"embed", "mlp"}}};
+    Linear fc1{at / "mlp.fc1", config.width, config.mlp_width, {.out = "mlp"}};
+    Linear fc2{at / "mlp.fc2", config.mlp_width, config.width, {.out = "embed", .in = "mlp"}};
 
     Tensor operator()(Tensor x) const;
   };

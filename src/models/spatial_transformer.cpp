@@ -20,10 +20,13 @@ SpatialTransformer::SpatialTransformer(const Scope& at, const TransformerSpec& s
 
 Tensor SpatialTransformer::Layer::operator()(Tensor x, Tensor text) const {
   const auto block = at.block(x);
+  x = annotate(x, {"batch", "tokens", ""});
   x = x + attn1(norm1(x));
   x = x + attn2(norm2(x), text);
-  const Tensors halves = split(gated(norm3(x)), -1, Shape(2, 4 * spec.width));
-  return x + out(halves[0] * gelu(halves[1]));
+  const Tensors halves = split(gated(norm3(x)), -2, {1, 1});
+  const auto half = [&](int which) { return halves[which].reshape({x.dim(0), x.dim(1), -1}); };
+  const Tensor value = half(0);
+  return x + out(label(value * gelu(half(1)), "ffn_activation"));
 }
 
 Tensor SpatialTransformer::operator()(Tensor x, Tensor text) const {

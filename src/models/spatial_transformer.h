@@ -30,8 +30,8 @@ class SpatialTransformer {
     Attention attn2{at / "attn2",
                     {.width = spec.width, .heads = spec.heads, .context_width = spec.text_width}};
     LayerNorm norm3{at / "norm3", spec.width};
-    Linear gated{at / "ff.net.0.proj", spec.width, 8 * spec.width, {.axes = {"gated_mlp", "embed"}}};
-    Linear out{at / "ff.net.2", 4 * spec.width, spec.width, {.axes = {"embed", "mlp"}}};
+    Linear gated{at / "ff.net.0.proj", spec.width, 8 * spec.width, {.out = "mlp", .parts = 2}};
+    Linear out{at / "ff.net.2", 4 * spec.width, spec.width, {.out = "embed", .in = "mlp"}};
 
     Tensor operator()(Tensor x, Tensor text) const;
   };

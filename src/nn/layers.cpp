@@ -12,8 +12,15 @@ Init uniform_for(Index fan_in) {
 }  // namespace
 
 Linear::Linear(const Scope& at, Index in, Index out, const LinearOptions& options)
-    : weight_(&at.declare("weight", {.shape = {out, in}, .init = uniform_for(in), .axes = options.axes})),
-      bias_(options.bias ? &at.declare("bias", {.shape = {out}, .init = uniform_for(in)}) : nullptr) {}
+    : weight_(&at.declare("weight", {.shape = {out, in},
+                                     .init = uniform_for(in),
+                                     .axes = {options.out, options.in},
+                                     .parts = options.parts})),
+      bias_(options.bias ? &at.declare("bias", {.shape = {out},
+                                                .init = uniform_for(in),
+                                                .axes = {options.out},
+                                                .parts = options.parts})
+                         : nullptr) {}
 
 Tensor Linear::operator()(Tensor x) const {
   const Tensor weight = (*weight_)(x.graph()).to(x.dtype());

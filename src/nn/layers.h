@@ -12,7 +12,9 @@ namespace brume {
 
 struct LinearOptions {
   bool bias = true;
-  AxisNames axes;  // {out, in}, such as {"mlp", "embed"}
+  AxisName out = "";
+  AxisName in = "embed";
+  Index parts = 1;  // more give a result of [..., parts, out / parts], such as the halves of a gated layer
 };
 
 class Linear {

@@ -1,6 +1,5 @@
 #include "nn/optimizer.h"
 
-#include <array>
 #include <cmath>
 #include <format>
 #include <limits>
@@ -32,20 +31,44 @@ Tensor bias_correction(double beta, Tensor steps) {
 }  // namespace
 
 Optimizer::Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings)
-    : engine_(&engine), models_(std::move(models)), settings_(settings) {
-  engine.write(kSteps, Array::scalar<std::int32_t>(0));
+    : engine_(&engine), models_(std::move(models)), settings_(settings) {}
+
+const Program& Optimizer::prepare() {
+  if (!update_) {
+    Graph graph("update");
+    build_update(graph);
+    update_ = engine_->compile(graph);
+  }
+  return *update_;
+}
+
+void Optimizer::start() {
+  engine_->write(kSteps, Array::scalar<std::int32_t>(0));
   for (const Parameters* model : models_) {
     for (const Parameter& parameter : model->all()) {
       const std::vector<std::string> names = state_of(parameter);
-      engine.write_zeros(gradient_buffer(parameter), gradient_type(parameter));
-      engine.write_zeros(names[1], parameter.type);
-      engine.write_zeros(names[2], parameter.type);
-      if (settings.ema_decay) engine.write(names[3], engine.read(names[0]));
+      engine_->write_zeros(names[1], parameter.type, parameter.buffer.axes);
+      engine_->write_zeros(names[2], parameter.type, parameter.buffer.axes);
+      if (settings_.ema_decay) engine_->write(names[3], engine_->read(names[0]), parameter.buffer.axes);
     }
   }
-  Graph graph;
-  build_update(graph);
-  update_ = engine.compile(graph);
+  clear_gradients();
+}
+
+void Optimizer::resume(const std::function<Array(const std::string&)>& read) {
+  engine_->write(kSteps, read(kSteps));
+  for (const Parameters* model : models_)
+    for (const Parameter& parameter : model->all())
+      for (const std::string& name : state_of(parameter))
+        engine_->write(name, read(name), parameter.buffer.axes);
+  clear_gradients();
+}
+
+void Optimizer::clear_gradients() {
+  if (!settings_.accumulates) return;  // they are never read before they are set
+  for (const Parameters* model : models_)
+    for (const Parameter& parameter : model->all())
+      engine_->write_zeros(gradient_buffer(parameter), gradient_type(parameter), parameter.buffer.axes);
 }
 
 std::string Optimizer::gradient_buffer(const Parameter& parameter) {
@@ -59,8 +82,9 @@ TensorType Optimizer::gradient_type(const Parameter& parameter) const {
 // In the order of op::AdamW's outputs.
 std::vector<std::string> Optimizer::state_of(const Parameter& parameter) const {
   const std::string& weight = parameter.buffer.name;
-  std::vector names{weight, "first_moment/" + weight, "second_moment/" + weight};
-  if (settings_.ema_decay) names.push_back(std::string(kAveragePrefix) + weight);
+  std::vector names{weight};
+  for (const std::string_view prefix : kStatePrefixes)
+    if (prefix != kAveragePrefix || settings_.ema_decay) names.push_back(std::string(prefix) + weight);
   return names;
 }
 
@@ -88,12 +112,12 @@ void Optimizer::add_gradients(Tensor loss) const {
     if (settings_.accumulates)
       gradient =
           where(keep, beside(*parameters[i], graph, name, gradient_type(*parameters[i])), 0.0) + gradient;
-    graph.output(name, gradient);
+    graph.output(name, gradient, parameters[i]->buffer.axes);
   });
 }
 
 void Optimizer::begin_batch(bool first_of_step) {
-  engine_->write(kKeep, Array::scalar(first_of_step ? 0.0F : 1.0F));
+  if (settings_.accumulates) engine_->write(kKeep, Array::scalar(first_of_step ? 0.0F : 1.0F));
 }
 
 void Optimizer::build_update(Graph& graph) const {
@@ -149,18 +173,18 @@ void Optimizer::finish() {
   for (const Parameters* model : models_) {
     for (const Parameter& parameter : model->all())
       if (const auto names = state_of(parameter); settings_.ema_decay)
-        engine_->write(names[0], engine_->read(names[3]));
+        parameter.write(*engine_, engine_->read(names[3]));
   }
-  for (const std::string_view prefix :
-       std::array<std::string_view, 4>{"gradient/", "first_moment/", "second_moment/", kAveragePrefix})
-    engine_->release(prefix);
+  engine_->release("gradient/");
+  for (const std::string_view prefix : kStatePrefixes) engine_->release(prefix);
 }
 
-float Optimizer::update(const std::vector<double>& learning_rates) {
+Reading Optimizer::update(const std::vector<double>& learning_rates) {
   for (std::size_t i = 0; i < models_.size(); ++i)
     engine_->write(rate_buffer(*models_[i]), Array::scalar(static_cast<float>(learning_rates.at(i))));
+  prepare();
   update_->run();
-  return engine_->read(kNorm).values<float>()[0];
+  return engine_->start_reading(kNorm);
 }
 
 }  // namespace brume

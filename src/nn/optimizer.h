@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -24,9 +25,16 @@ struct OptimizerSettings {
 class Optimizer {
  public:
   static constexpr std::string_view kAveragePrefix = "ema/";
+  static constexpr std::array<std::string_view, 3> kStatePrefixes{"first_moment/", "second_moment/",
+                                                                  kAveragePrefix};
 
-  // The models' weights must be in the engine already. The state starts fresh.
   Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings);
+
+  const Program& prepare();  // compiles the update ahead
+
+  // One of these two comes before the first step.
+  void start();  // afresh, from the weights that are in the engine
+  void resume(const std::function<Array(const std::string&)>& read);  // from each buffer of state()
 
   // Adds the backward pass of `loss` to its graph, with outputs that gather the gradients for update().
   void add_gradients(Tensor loss) const;
@@ -36,7 +44,7 @@ class Optimizer {
 
   // Takes one step, at a learning rate for each model, and returns the gradients' norm before clipping. If
   // that is not finite, nothing changes.
-  float update(const std::vector<double>& learning_rates);
+  Reading update(const std::vector<double>& learning_rates);
 
   // Every buffer that an exact resume needs, the weights among them, in the resident layout.
   [[nodiscard]] TensorTypes state() const;
@@ -50,6 +58,7 @@ class Optimizer {
   [[nodiscard]] TensorType gradient_type(const Parameter& parameter) const;
   [[nodiscard]] std::vector<std::string> state_of(const Parameter& parameter) const;
   void build_update(Graph& graph) const;
+  void clear_gradients();
 
   Engine* engine_;
   std::vector<const Parameters*> models_;

@@ -44,11 +44,11 @@ Array initial_values(const ParameterSpec& spec, Random random) {
 }  // namespace
 
 Array Parameter::to_resident(const Array& stored) const {
-  return spec.channels_last ? channels_last(stored) : stored;
+  return spec.channels_last ? channels_last(stored) : stored.reshape(type.shape);
 }
 
 Array Parameter::to_stored(const Array& resident) const {
-  return spec.channels_last ? channels_first(resident) : resident;
+  return spec.channels_last ? channels_first(resident) : resident.reshape(spec.shape);
 }
 
 Scope Parameters::root() { return {*this, {}}; }
@@ -56,9 +56,14 @@ Scope Parameters::root() { return {*this, {}}; }
 const Parameter& Parameters::declare(const std::string& name, ParameterSpec spec) {
   Shape resident = spec.shape;
   if (spec.channels_last) std::rotate(resident.begin() + 1, resident.begin() + 2, resident.end());
+  if (spec.parts > 1) {
+    resident[0] /= spec.parts;
+    resident.insert(resident.begin(), spec.parts);
+    if (!spec.axes.empty()) spec.axes.insert(spec.axes.begin(), "");
+  }
   op::Input buffer{.name = model_ + "/" + name, .axes = spec.axes, .constant = storage_.frozen};
   // Biases and norms are tiny and are applied in float32, so rounding frozen ones would save nothing.
-  const DType dtype = storage_.frozen && resident.size() == 1 ? DType::F32 : storage_.dtype;
+  const DType dtype = storage_.frozen && spec.shape.size() == 1 ? DType::F32 : storage_.dtype;
   return all_.emplace_back(name, std::move(buffer), TensorType{dtype, resident}, std::move(spec));
 }
 
@@ -102,14 +107,14 @@ void Parameters::load(Engine& engine, const TensorTypes& stored,
           "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
           "diverged: use another copy.",
           parameter.name, where);
-    engine.write(parameter.buffer.name, values);
+    parameter.write(engine, values);
   }
 }
 
 void Parameters::initialize(Engine& engine, std::uint64_t seed) const {
   for (const Parameter& parameter : all_) {
     const Array values = initial_values(parameter.spec, Random(seed, parameter.buffer.name));
-    engine.write(parameter.buffer.name, parameter.to_resident(values.to(parameter.type.dtype)));
+    parameter.write(engine, parameter.to_resident(values.to(parameter.type.dtype)));
   }
 }
 

@@ -21,8 +21,9 @@ struct Init {
 struct ParameterSpec {
   Shape shape;  // as in diffusers' files
   Init init;
-  AxisNames axes;              // of the resident layout
+  AxisNames axes;              // in the resident order
   bool channels_last = false;  // resident with axis 1 moved to the end, as convolutions want
+  Index parts = 1;  // resident with axis 0 as [parts, rest], so that each part is sharded by itself
 };
 
 // One weight of a model. Its values live in the engine's buffer "<model>/<name>".
@@ -34,6 +35,10 @@ struct Parameter {
 
   // Its tensor in a graph.
   Tensor operator()(Graph& graph) const { return graph.input(buffer, type); }
+
+  void write(Engine& engine, const Array& resident) const {
+    engine.write(buffer.name, resident, buffer.axes);
+  }
 
   // Between the layout of files and the resident one, for the weight or anything shaped like it.
   [[nodiscard]] Array to_resident(const Array& stored) const;

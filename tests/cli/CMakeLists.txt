@@ -1,3 +1,4 @@
 brume_tests(cli LINKS brume_jobs)
-add_dependencies(cli_tests brume)
-target_compile_definitions(cli_tests PRIVATE BRUME_PROGRAM="$<TARGET_FILE:brume>")
+add_dependencies(cli_tests brume stand_in_tpu)
+target_compile_definitions(cli_tests PRIVATE BRUME_PROGRAM="$<TARGET_FILE:brume>"
+                                             BRUME_STAND_IN_TPU="$<TARGET_FILE:stand_in_tpu>")

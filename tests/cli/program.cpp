@@ -26,8 +26,9 @@ CommandLine::CommandLine() {
 }
 
 Outcome CommandLine::shell(const std::string& command) const {
-  const std::string line = std::format("cd '{}' && export HF_HUB_OFFLINE=1 brume='{}' && ({}) >output 2>&1",
-                                       folder_.path().string(), BRUME_PROGRAM, command);
+  const std::string line =
+      std::format("cd '{}' && export HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES= brume='{}' && ({}) >output 2>&1",
+                  folder_.path().string(), BRUME_PROGRAM, command);
   const int status =
       std::system(line.c_str());  // NOLINT(bugprone-command-processor): as a user would type it
   return {WEXITSTATUS(status), read_file(folder_ / "output")};

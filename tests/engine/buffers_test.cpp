@@ -36,7 +36,7 @@ TEST_P(Conformance, AnUpdateInPlaceNeedsNoScratchMemory) {
   engine_->write_zeros("x", x.type());
   const auto program = engine_->compile(graph);
   for (int i = 0; i < 3; ++i) program->run();
-  EXPECT_EQ(program->scratch_bytes(), 0);
+  EXPECT_EQ(program->footprint().scratch, 0);
   EXPECT_EQ(engine_->read("x").to_vector<float>().back(), 7);
 }
 
@@ -45,7 +45,7 @@ TEST_P(Conformance, ScratchMemoryIsReusedAlongAChain) {
   Tensor x = graph.input("x", {DType::F32, {40'000, 16}});
   for (int i = 0; i < 30; ++i) x = matmul(x, graph.input("w", {DType::F32, {16, 16}}));
   graph.output("y", x);
-  EXPECT_LT(engine_->compile(graph)->scratch_bytes(), 8 * x.type().bytes());
+  EXPECT_LT(engine_->compile(graph)->footprint().scratch, 8 * x.type().bytes());
 }
 
 TEST_P(Conformance, ConstantWeightsServeSeveralProgramsAndReadBackUnchanged) {

@@ -5,6 +5,7 @@
 #include "engine/native/native_engine.h"
 #include "engine/reference.h"
 #include "graph/gradients.h"
+#include "support/engines.h"
 #include "support/expect.h"
 
 namespace brume::testing {
@@ -29,17 +30,18 @@ void Example::output_with_gradients(Tensor y) {
   graph.output("loss", loss);
 }
 
-void Conformance::check(Index seeds, const std::function<void(Example&)>& build, double float32_tolerance) {
+void check_examples(Engine& engine, DType dtype, Index seeds, const std::function<void(Example&)>& build,
+                    double float32_tolerance) {
   for (Index seed = 0; seed < seeds; ++seed) {
-    Example example(seed, dtype_);
+    Example example(seed, dtype);
     build(example);
-    engine_->write_all(example.inputs);
-    engine_->compile(example.graph)->run();
+    engine.write_all(example.inputs);
+    engine.compile(example.graph)->run();
     for (const auto& [name, expected] : evaluate_exactly(example.graph, example.inputs)) {
       if (name == "loss") continue;  // its terms cancel
-      double tolerance = dtype_ == DType::BF16 ? 0.015 : float32_tolerance;
+      double tolerance = dtype == DType::BF16 ? 0.015 : float32_tolerance;
       if (!is_float(example.graph.outputs().at(name).dtype())) tolerance = 0;
-      EXPECT_LE(relative_error(engine_->read(name), expected), tolerance)
+      EXPECT_LE(relative_error(engine.read(name), expected), tolerance)
           << name << " " << to_string(expected.shape()) << ", seed " << seed;
     }
   }
@@ -50,7 +52,9 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         Subject{"native_float32", [] { return make_native_engine(); }, DType::F32},
         Subject{"native_bfloat16", [] { return make_native_engine({.bfloat16 = true}); }, DType::BF16},
-        Subject{"native_widened", [] { return make_native_engine({.bfloat16 = false}); }, DType::BF16}),
+        Subject{"native_widened", [] { return make_native_engine({.bfloat16 = false}); }, DType::BF16},
+        Subject{"xla_float32", [] { return make_xla_engine(xla_under_test()); }, DType::F32},
+        Subject{"xla_bfloat16", [] { return make_xla_engine(xla_under_test()); }, DType::BF16}),
     [](const auto& subject) { return subject.param.name; });
 
 }  // namespace brume::testing

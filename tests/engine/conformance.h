@@ -33,6 +33,10 @@ class Example {
   DType dtype_;
 };
 
+// Builds an example from each seed, and compares every output with the float64 reference.
+void check_examples(Engine& engine, DType dtype, Index seeds, const std::function<void(Example&)>& build,
+                    double float32_tolerance = 3e-6);
+
 // Runs each test on every engine, in both types.
 struct Subject {
   std::string name;
@@ -40,10 +44,13 @@ struct Subject {
   DType dtype;
 };
 
+inline void PrintTo(const Subject& subject, std::ostream* out) { *out << subject.name; }
+
 class Conformance : public ::testing::TestWithParam<Subject> {
  protected:
-  // Builds an example from each seed, and compares every output with the float64 reference.
-  void check(Index seeds, const std::function<void(Example&)>& build, double float32_tolerance = 3e-6);
+  void check(Index seeds, const std::function<void(Example&)>& build, double float32_tolerance = 3e-6) {
+    check_examples(*engine_, dtype_, seeds, build, float32_tolerance);
+  }
 
   std::unique_ptr<Engine> engine_ = GetParam().make_engine();
   DType dtype_ = GetParam().dtype;

@@ -40,6 +40,19 @@ TEST_P(Conformance, LongReductions) {
   });
 }
 
+// Those of the real models, which cuDNN's kernels take. Ring attention relies on the second result.
+TEST_P(Conformance, AttentionWithCommonHeads) {
+  for (const Index width : {40, 64, 160}) {
+    check(1, [&](Example& example) {
+      const Tensor q = example.variable({2, 64, 2, width});
+      const Tensor k = example.variable({2, 77, 2, width});
+      const Tensor y = attention(q, k, example.variable(k.shape()));
+      example.output({example.graph, y.id(), 1});
+      example.output_with_gradients(y);
+    });
+  }
+}
+
 TEST_P(Conformance, AttentionSurvivesHugeLogits) {
   check(
       2,

@@ -22,6 +22,7 @@ class Training {
     const Parameter& weight = parameters_.declare("weight", {.shape = {kWeights}});
     engine_->write("model/weight", start.to(dtype));
     optimizer_.emplace(*engine_, std::vector<const Parameters*>{&parameters_}, settings);
+    optimizer_->start();
     Graph graph;
     optimizer_->add_gradients(sum(weight(graph) * graph.input("gradient", {DType::F32, {kWeights}})));
     program_ = engine_->compile(graph);
@@ -33,7 +34,7 @@ class Training {
       optimizer_->begin_batch(std::exchange(first, false));
       program_->run();
     }
-    return optimizer_->update({rate});
+    return optimizer_->update({rate}).get().values<float>()[0];
   }
 
   Array movement(const std::string& buffer = "model/weight") {

@@ -137,6 +137,9 @@ struct Primitive {
     each([&](Index i) { return x[0][i]; });
   }
   void operator()(const op::Annotate&) const { (*this)(op::Reshape{}); }
+  void operator()(const op::Barrier&) const {
+    each([&](Index i) { return x[self.output()][i]; });
+  }
   void operator()(const op::Broadcast&) const {
     each([&](Index i) { return x[0][position_of(at(i), shape(0))]; });
   }
@@ -174,7 +177,8 @@ struct Primitive {
     if (op.kind == Reduction::Max) std::ranges::fill(y, -std::numeric_limits<double>::infinity());
     for (Index i = 0; i < operands[0].size(); ++i) {
       double& total = y[position_of(coordinates(i, shape(0)), self.shape())];
-      total = op.kind == Reduction::Max ? std::max(total, x[0][i]) : total + x[0][i];
+      const double value = x[self.output()][i];
+      total = op.kind == Reduction::Max ? std::max(total, value) : total + value;
     }
   }
 

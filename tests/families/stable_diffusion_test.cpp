@@ -7,6 +7,7 @@
 #include "families/family.h"
 #include "graph/ops.h"
 #include "models/unet.h"
+#include "support/engines.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -31,8 +32,10 @@ Arrays joined_gradients(const Arrays& gradients) {
 // A fixture's model, ready to train in one type.
 class Trainee {
  public:
-  Trainee(const std::string& model, const std::string& dtype, bool train_text_encoder = true)
-      : family_(open_family(ModelFolder::open(fixture("models/" + model)),
+  Trainee(const std::string& model, const std::string& engine, const std::string& dtype,
+          bool train_text_encoder = true)
+      : engine_(engine == "xla" ? make_xla_engine(xla_under_test()) : make_native_engine({.bfloat16 = true})),
+        family_(open_family(ModelFolder::open(fixture("models/" + model)),
                             load_options("sd15", {"weights_dtype=" + dtype, "activations_dtype=" + dtype,
                                                   std::format("train_text_encoder={}", train_text_encoder)}),
                             Purpose::Training)),
@@ -42,6 +45,7 @@ class Trainee {
       if (component.trains()) trained_.push_back(&component.parameters);
     }
     optimizer_.emplace(*engine_, trained_, OptimizerSettings{.max_grad_norm = 0.1});
+    optimizer_->start();
     const auto predict = [this](const NamedTensors& in) {
       NamedTensors results = family_->encode_text(in);
       results["prediction"] = family_->denoise(in.at("noisy_latents"), in.at("timesteps"), results);
@@ -52,12 +56,12 @@ class Trainee {
 
   Arrays run_batch(const Arrays& inputs, Index number) {
     const auto batch = [&](const char* name) { return inputs.at(name).row(number); };
-    return (*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
-                                   batch("timesteps").to_vector<Index>()),
-                    {{"token_ids", inputs.at("token_ids").to(DType::I32)}}, true);
+    return wait_for((*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
+                                            batch("timesteps").to_vector<Index>()),
+                             {{"token_ids", inputs.at("token_ids").to(DType::I32)}}, true));
   }
 
-  float update() { return optimizer_->update({1e-3, 1e-3}); }
+  float update() { return optimizer_->update({1e-3, 1e-3}).get().values<float>()[0]; }
 
   // The buffers of the trained parameters that have this prefix, named and laid out as in the fixtures.
   Arrays read_parameters(const std::string& prefix) {
@@ -89,7 +93,7 @@ class Trainee {
             {"decoded", family_->decode(in.at("latents") * kScale)}};
   }
 
-  std::unique_ptr<Engine> engine_ = make_native_engine({.bfloat16 = true});
+  std::unique_ptr<Engine> engine_;
   std::unique_ptr<Family> family_;
   Objective objective_;
   std::vector<const Parameters*> trained_;
@@ -98,7 +102,7 @@ class Trainee {
   Compiled vae_{*engine_, "vae", [this](const NamedTensors& in) { return run_vae(in); }};
 };
 
-class Parity : public ::testing::TestWithParam<std::string> {
+class Parity : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
   // The bias of keys, and a bias just before a norm of its own channel, have no gradient but rounding noise.
   [[nodiscard]] bool has_gradient(const std::string& name) const {
@@ -106,12 +110,14 @@ class Parity : public ::testing::TestWithParam<std::string> {
                                [](float g) { return std::abs(g) > 1e-7; });
   }
 
-  Arrays expected_ = read_reference(GetParam());
-  Arrays gradients_ = read_reference(GetParam() + "-gradients");
+  std::string model_ = std::get<0>(GetParam());
+  std::string engine_ = std::get<1>(GetParam());
+  Arrays expected_ = read_reference(model_);
+  Arrays gradients_ = read_reference(model_ + "-gradients");
 };
 
 TEST_P(Parity, OutputsAndEveryGradientInFloat32) {
-  Trainee model(GetParam(), "float32");
+  Trainee model(model_, engine_, "float32");
   expected_.merge(joined_gradients(gradients_));
   for (const auto& [name, values] : model.outputs(expected_)) {
     const double error = relative_error(values, expected_.at(name));
@@ -123,9 +129,9 @@ TEST_P(Parity, OutputsAndEveryGradientInFloat32) {
 }
 
 TEST_P(Parity, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
-  Trainee exact(GetParam(), "float32");
-  Trainee rounded(GetParam(), "bfloat16");
-  const Arrays trials = read_reference(GetParam() + "-bfloat16");
+  Trainee exact(model_, engine_, "float32");
+  Trainee rounded(model_, engine_, "bfloat16");
+  const Arrays trials = read_reference(model_ + "-bfloat16");
   const Index count = trials.at("pixels").shape()[0];
   std::map<std::string, double> errors;
   for (Index trial = 0; trial < count; ++trial) {
@@ -144,7 +150,7 @@ TEST_P(Parity, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
 }
 
 TEST_P(Parity, ThreeOptimizerSteps) {
-  Trainee model(GetParam(), "float32", GetParam() == "sd2");
+  Trainee model(model_, engine_, "float32", model_ == "sd2");
   const Arrays before = model.read_parameters("");
   for (Index step = 0; step < 3; ++step) {
     EXPECT_LT(relative_error(model.run_batch(expected_, step).at("loss"), expected_["step_losses"].row(step)),
@@ -152,7 +158,7 @@ TEST_P(Parity, ThreeOptimizerSteps) {
     EXPECT_LT(relative_error(Array::scalar(model.update()), expected_["step_gradient_norms"].row(step)),
               1e-4);
   }
-  const Arrays changes = read_reference(GetParam() + "-changes");
+  const Arrays changes = read_reference(model_ + "-changes");
   ASSERT_EQ(before.size(), changes.size());
   double worst = 0;
   for (const auto& [name, weight] : model.read_parameters("")) {
@@ -164,7 +170,9 @@ TEST_P(Parity, ThreeOptimizerSteps) {
   RecordProperty("worst_change", std::format("{:.1e}", worst));
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, Parity, ::testing::Values("sd1", "sd2"));
+INSTANTIATE_TEST_SUITE_P(
+    Models, Parity, ::testing::Combine(::testing::Values("sd1", "sd2"), ::testing::Values("native", "xla")),
+    [](const auto& both) { return std::get<0>(both.param) + "_" + std::get<1>(both.param); });
 
 TEST(UNet, FollowsAnUnusualConfiguration) {
   const auto engine = make_native_engine();

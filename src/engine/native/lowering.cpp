@@ -124,6 +124,9 @@ void Lowering::lower_node() {
   const auto from_table = [&](const Array& table) {
     from_slot({.kind = Slot::Kind::Table, .type = type, .table = table});
   };
+  const auto pass_on = [&] {
+    for (const Tensor y : results_) set_result(y.output(), values_.at(x[y.output()]));
+  };
   std::visit(Overloaded{
                  [&](const op::Input& op) {
                    from_slot({.kind = Slot::Kind::Input, .type = type, .buffer = op.name});
@@ -136,7 +139,9 @@ void Lowering::lower_node() {
                    from_table(table);
                  },
                  [&](const op::Map& op) { lower_map(op.function); },
-                 [&](const op::Annotate&) { set_result(0, values_.at(x[0])); },
+                 [&](const op::Annotate&) { pass_on(); },
+                 [&](const op::Barrier&) { pass_on(); },
+                 [&](const op::Offload&) { pass_on(); },
                  [&](const op::Reshape&) {
                    rearrange(0, [&](const View& view) { return view.reshaped(type.shape); });
                  },
@@ -156,7 +161,8 @@ void Lowering::lower_node() {
                  },
                  [&](const op::Concat& op) { lower_concat(op.axis); },
                  [&](const op::Reduce& op) {
-                   add_reduction(*plan_, op.kind, values_.at(x[0]), x[0].shape(), result(0, type.dtype));
+                   for (int i = 0; i < std::ssize(x); ++i)
+                     add_reduction(*plan_, op.kind, values_.at(x[i]), x[i].shape(), result(i, type.dtype));
                  },
                  [&](const auto& op) {
                    lower(*this, op, x, results_);
@@ -205,9 +211,6 @@ void Lowering::settle(Tensor x) {
 
 // The step that computes an output writes it straight to its buffer, where the layout allows.
 void Lowering::publish(const std::string& name, Tensor x) {
-  if (const auto input = graph_->inputs().find(name);
-      input != graph_->inputs().end() && input->second.type() != x.type())
-    graph_->reject("the output " + name + " has another type than the input that it replaces");
   View view = dense(x, x.dtype());
   const Slot& source = plan_->slots[view.slot];
   if (source.kind != Slot::Kind::Scratch || source.type.bytes() != x.type().bytes()) {

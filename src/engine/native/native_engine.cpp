@@ -24,7 +24,6 @@ class Arena {
     resize();
   }
 
-  [[nodiscard]] Index bytes() const { return bytes_; }
   [[nodiscard]] std::byte* start() {
     if (!memory_) memory_ = allocate_pages(bytes_);
     return memory_.get();
@@ -73,7 +72,12 @@ class NativeProgram final : public Program {
     for (const Step& step : plan_.steps) step.run(frame_);
   }
 
-  [[nodiscard]] Index scratch_bytes() const override { return plan_.arena_bytes; }
+  [[nodiscard]] Footprint footprint() const override {
+    Footprint footprint{.scratch = plan_.arena_bytes};
+    for (const Slot& slot : plan_.slots)
+      if (!slot.buffer.empty()) footprint.buffers[slot.buffer] = slot.type.bytes();
+    return footprint;
+  }
 
  private:
   std::byte* address_of(const Slot& slot) {
@@ -109,22 +113,24 @@ class NativeEngine final : public Engine {
     return std::make_unique<NativeProgram>(lower(graph, target_), buffers_, arena_);
   }
 
-  void write(const std::string& name, const Array& values) override {
+  void write(const std::string& name, const Array& values, const AxisNames& /*axes*/) override {
     buffers_.of_type(name, values.type()).assign(values);
   }
 
-  void write_zeros(const std::string& name, const TensorType& type) override {
+  void write_zeros(const std::string& name, const TensorType& type, const AxisNames& /*axes*/) override {
     buffers_.all.insert_or_assign(name, Buffer(type));
   }
 
-  Array read(const std::string& name) override { return buffers_.existing(name).copy(); }
+  Reading start_reading(const std::string& name) override {
+    return {[] { return true; }, [values = buffers_.existing(name).copy()] { return values; }};
+  }
 
   void release(std::string_view prefix) override {
     std::erase_if(buffers_.all, [&](const auto& entry) { return entry.first.starts_with(prefix); });
   }
 
   [[nodiscard]] MemoryUse memory() const override {
-    MemoryUse use{.scratch = arena_.bytes()};
+    MemoryUse use;
     for (const auto& [name, buffer] : buffers_.all) use.buffers += buffer.bytes();
     return use;
   }

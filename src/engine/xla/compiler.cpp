@@ -1,0 +1,177 @@
+#include "engine/xla/compiler.h"
+
+#include <fstream>
+
+#include "base/environment.h"
+#include "base/progress.h"
+#include "engine/xla/compile_options.h"
+#include "engine/xla/startup.h"
+
+namespace brume::xla {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostTpuArguments = 2000;  // beyond which libtpu wants them in a tuple
+
+NamedValues attributes_of(const Plugin& plugin, PJRT_DeviceDescription* device) {
+  const auto list = plugin.call(&PJRT_Api::PJRT_DeviceDescription_Attributes, {.device_description = device});
+  return from_pjrt(list.attributes, list.num_attributes);
+}
+
+template <class T>
+T value_or(const NamedValues& values, const std::string& name, T otherwise) {
+  const auto found = values.find(name);
+  return found != values.end() && std::holds_alternative<T>(found->second) ? std::get<T>(found->second)
+                                                                           : otherwise;
+}
+
+std::vector<Chip> chips_of(const Plugin& plugin, Platform platform,
+                           const std::vector<PJRT_DeviceDescription*>& devices) {
+  std::vector<Chip> chips;
+  for (PJRT_DeviceDescription* device : devices) {
+    const auto kind = plugin.call(&PJRT_Api::PJRT_DeviceDescription_Kind, {.device_description = device});
+    Chip& chip = chips.emplace_back(
+        plugin.call(&PJRT_Api::PJRT_DeviceDescription_Id, {.device_description = device}).id,
+        std::string(kind.device_kind, kind.device_kind_size));
+    if (platform == Platform::Cpu) chip.kind = "CPU";
+    if (platform != Platform::Tpu) continue;
+    const NamedValues attributes = attributes_of(plugin, device);
+    chip.slice = value_or(attributes, "slice_index", Index{0});
+    chip.coordinates = value_or(attributes, "coords", Shape{});
+    chip.coordinates.push_back(value_or(attributes, "core_on_chip", Index{0}));
+  }
+  return chips;
+}
+
+// cuDNN has fused attention from Ampere on, and for wide heads on Hopper.
+Index widest_cudnn_head(const NamedValues& attributes) {
+  const int generation = std::stoi(value_or<std::string>(attributes, "compute_capability", "0"));
+  if (generation < 8) return 0;
+  return generation == 9 ? 256 : 128;
+}
+
+NamedValues gpu_flags(const Plugin& plugin, const XlaSettings& settings) {
+  NamedValues flags;
+  if (const Path toolkit = nvidia_packages(plugin.file()) / "cu13"; fs::exists(toolkit / "nvvm/libdevice"))
+    flags["xla_gpu_cuda_data_dir"] = toolkit.lexically_normal().string();
+  if (settings.deterministic) flags["xla_gpu_deterministic_ops"] = true;
+  return flags;
+}
+
+std::string file_identity(const Path& file) {
+  std::error_code absent;
+  return std::format("{} {} {}\n", file.string(), fs::file_size(file, absent),
+                     fs::last_write_time(file, absent).time_since_epoch());
+}
+
+std::string processor_features() {
+  std::ifstream processors("/proc/cpuinfo");
+  std::string line;
+  while (std::getline(processors, line) && !line.starts_with("flags")) {
+  }
+  return line;
+}
+
+// All that decides what a program compiles to, besides its text and options.
+std::string cache_context(const Plugin& plugin, PJRT_Client* client, Platform platform, const Chip& chip) {
+  std::string context = file_identity(plugin.file()) + chip.kind;
+  for (const auto* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS"})
+    context += "\n" + environment_variable(variable).value_or("");
+  if (platform == Platform::Cpu) context += processor_features();
+  if (platform == Platform::Gpu) {  // programs hold their choice of these libraries' kernels
+    for (const auto* library : {"cudnn/lib/libcudnn_graph.so.9", "cu13/lib/libcublasLt.so.13"})
+      context += file_identity(nvidia_packages(plugin.file()) / library);
+  }
+  if (client == nullptr) return context + "absent";
+  const auto version = plugin.call(&PJRT_Api::PJRT_Client_PlatformVersion, {.client = client});
+  return context.append(version.platform_version, version.platform_version_size);
+}
+
+}  // namespace
+
+Compiler::Compiler(const Plugin& plugin, const XlaSettings& settings, PJRT_Client* client,
+                   PJRT_TopologyDescription* topology, const std::vector<PJRT_DeviceDescription*>& devices)
+    : plugin_(&plugin),
+      client_(client),
+      topology_(topology),
+      placement_(place(settings.mesh, chips_of(plugin, settings.platform, devices))),
+      target_{settings.platform, placement_.mesh, settings.attention, settings.precision} {
+  if (settings.platform == Platform::Gpu) {
+    flags_ = gpu_flags(plugin, settings);
+    if (devices.size() > 1) flags_["xla_gpu_enable_latency_hiding_scheduler"] = true;
+    // Building cuDNN's kernels takes the driver.
+    if (client != nullptr) target_.widest_cudnn_head = widest_cudnn_head(attributes_of(plugin, devices[0]));
+  }
+  const std::string users_flags = environment_variable("XLA_FLAGS").value_or("");
+  std::erase_if(flags_, [&](const auto& flag) { return users_flags.contains(flag.first); });
+  if (settings.cache)
+    cache_.emplace(*settings.cache, cache_context(plugin, client, settings.platform, placement_.chips[0]));
+}
+
+Executable Compiler::compile(const Graph& graph) const {
+  Lowered lowered = lower(graph, target_);
+  Executable result{std::move(lowered.inputs), std::move(lowered.outputs)};
+  for (const auto* ports : {&result.inputs, &result.outputs})
+    for (const auto& [buffer, type, sharding] : *ports)
+      result.footprint.buffers[buffer] = placement_.mesh.shard_type(type, sharding).bytes();
+
+  const bool as_tuple = target_.platform == Platform::Tpu && result.inputs.size() > kMostTpuArguments;
+  const std::string options = compile_options(placement_.chips, flags_, as_tuple);
+  const std::string key = options + lowered.text;
+  std::optional<CompileCache::Entry> entry = cache_ ? cache_->find(key) : std::nullopt;
+  if (!entry || !load(*entry, result)) {
+    with_elapsed_time("Compiling " + graph.name(), [&] { entry = build(lowered.text, options, result); });
+    if (cache_) cache_->store(key, *entry);
+  }
+  result.footprint.scratch = entry->scratch_bytes;
+  return result;
+}
+
+CompileCache::Entry Compiler::build(std::string& text, const std::string& options, Executable& result) const {
+  constexpr std::string_view kFormat = "mlir";
+  const PJRT_Program program{PJRT_Program_STRUCT_SIZE, nullptr,       text.data(), text.size(),
+                             kFormat.data(),           kFormat.size()};
+  PJRT_Executable* compiled = nullptr;
+  if (client_ == nullptr) {
+    compiled = plugin_
+                   ->call(&PJRT_Api::PJRT_Compile, {.topology = topology_,
+                                                    .program = &program,
+                                                    .compile_options = options.data(),
+                                                    .compile_options_size = options.size()})
+                   .executable;
+  } else {
+    const auto made = plugin_->call(&PJRT_Api::PJRT_Client_Compile, {.client = client_,
+                                                                     .program = &program,
+                                                                     .compile_options = options.data(),
+                                                                     .compile_options_size = options.size()});
+    result.loaded = plugin_->own(made.executable, &PJRT_Api::PJRT_LoadedExecutable_Destroy);
+    compiled =
+        plugin_->call(&PJRT_Api::PJRT_LoadedExecutable_GetExecutable, {.loaded_executable = made.executable})
+            .executable;
+  }
+  const auto owner = plugin_->own(compiled, &PJRT_Api::PJRT_Executable_Destroy);
+  CompileCache::Entry entry{
+      plugin_->call(&PJRT_Api::PJRT_Executable_GetCompiledMemoryStats, {.executable = compiled})
+          .temp_size_in_bytes};
+  if (cache_ && client_ != nullptr) {
+    const auto bytes = plugin_->call(&PJRT_Api::PJRT_Executable_Serialize, {.executable = compiled});
+    entry.executable.assign(bytes.serialized_bytes, bytes.serialized_bytes_size);
+    bytes.serialized_executable_deleter(bytes.serialized_executable);
+  }
+  return entry;
+}
+
+bool Compiler::load(const CompileCache::Entry& entry, Executable& result) const try {
+  if (client_ == nullptr) return true;
+  const auto made = plugin_->call(&PJRT_Api::PJRT_Executable_DeserializeAndLoad,
+                                  {.client = client_,
+                                   .serialized_executable = entry.executable.data(),
+                                   .serialized_executable_size = entry.executable.size()});
+  result.loaded = plugin_->own(made.loaded_executable, &PJRT_Api::PJRT_LoadedExecutable_Destroy);
+  return true;
+} catch (const PluginError&) {
+  return false;  // compiling it afresh mends the entry
+}
+
+}  // namespace brume::xla

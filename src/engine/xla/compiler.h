@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/engine.h"
+#include "engine/xla/compile_cache.h"
+#include "engine/xla/lowering.h"
+#include "engine/xla/placement.h"
+#include "engine/xla/plugin.h"
+
+namespace brume::xla {
+
+struct Executable {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Footprint footprint;
+  std::shared_ptr<PJRT_LoadedExecutable> loaded;  // none without a client
+};
+
+// Turns graphs into executables for one set of devices, through the cache.
+class Compiler {
+ public:
+  // `client` is null for hardware that is absent. Neither it nor the topology is owned.
+  Compiler(const Plugin& plugin, const XlaSettings& settings, PJRT_Client* client,
+           PJRT_TopologyDescription* topology, const std::vector<PJRT_DeviceDescription*>& devices);
+
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] Executable compile(const Graph& graph) const;
+
+ private:
+  [[nodiscard]] CompileCache::Entry build(std::string& text, const std::string& options,
+                                          Executable& result) const;
+  [[nodiscard]] bool load(const CompileCache::Entry& entry, Executable& result) const;
+
+  const Plugin* plugin_;
+  PJRT_Client* client_;
+  PJRT_TopologyDescription* topology_;
+  Placement placement_;
+  Target target_;
+  NamedValues flags_;
+  std::optional<CompileCache> cache_;
+};
+
+}  // namespace brume::xla
