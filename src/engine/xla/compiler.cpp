@@ -20,7 +20,7 @@ NamedValues attributes_of(const Plugin& plugin, PJRT_DeviceDescription* device) 
 }
 
 template <class T>
-T value_or(const NamedValues& values, const std::string& name, T otherwise) {
+T value_or(const NamedValues& values, const std::string& name, const T& otherwise) {
   const auto found = values.find(name);
   return found != values.end() && std::holds_alternative<T>(found->second) ? std::get<T>(found->second)
                                                                            : otherwise;
