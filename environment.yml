@@ -18,6 +18,9 @@ dependencies:
   - zlib
   - glib
   - icu >=78
+  - libsentencepiece >=0.2
+  - libzip >=1.11
+  - msgpack-cxx >=7
   - nlohmann_json >=3.12
   - yaml-cpp >=0.8
   - xxhash >=0.8

@@ -4,12 +4,10 @@
 #include <map>
 #include <string>
 
-#include "base/array.h"
 #include "base/files.h"
+#include "base/stored_tensors.h"
 
 namespace brume {
-
-using Metadata = std::map<std::string, std::string>;
 
 // A safetensors file. Opening checks its whole header; tensors are mapped one at a time, as they are read.
 class SafetensorsFile {

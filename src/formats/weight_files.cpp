@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/tensor_file.h"
 
 namespace brume {
 namespace {
@@ -67,57 +68,46 @@ std::map<std::string, std::string> read_index(const ModelFolder& component, cons
   return *table;
 }
 
-}  // namespace
-
-WeightFiles WeightFiles::open(const ModelFolder& component) {
-  const std::optional<std::string> name = find_weights(component);
-  if (!name) no_weights(component);
-  WeightFiles weights;
-  weights.description_ = component.describe(*name);
-  if (name->ends_with(".json")) {
-    weights.add_shards(component, *name);
-  } else {
-    weights.add_file(component, *name);
-  }
-  return weights;
-}
-
-bool WeightFiles::exist_in(const ModelFolder& component) { return find_weights(component).has_value(); }
-
-void WeightFiles::add_file(const ModelFolder& component, const std::string& file) {
-  const SafetensorsFile& added = files_.emplace_back(component.fetch(file));
-  for (const auto& [name, type] : added.types()) {
-    const auto [holder, is_new] = file_of_.emplace(name, files_.size() - 1);
-    if (!is_new) {
-      fail<InputError>("Tensor {} is in both {} and {}. Copy or download the shards again.", name,
-                       files_[holder->second].path().string(), added.path().string());
-    }
-    types_.emplace(name, type);
-  }
-}
-
-void WeightFiles::add_shards(const ModelFolder& component, const std::string& index) {
+StoredTensors open_shards(const ModelFolder& component, const std::string& index) {
   const auto shard_of = read_index(component, index);
   const std::set<std::string> shards(std::from_range, std::views::values(shard_of));
+  StoredTensors all{.where = component.describe(index)};
   for (const std::string& shard : shards) {  // before gigabytes are downloaded
     if (!component.contains(shard)) {
-      fail<InputError>("{} lists the shard {:?}, which is missing from that folder. {}", description_, shard,
+      fail<InputError>("{} lists the shard {:?}, which is missing from that folder. {}", all.where, shard,
                        component.advice());
     }
   }
-  for (const std::string& shard : shards) add_file(component, shard);
+  const auto holders = std::make_shared<std::map<std::string, std::shared_ptr<const StoredTensors>>>();
+  for (const std::string& shard : shards) {
+    const auto file = std::make_shared<const StoredTensors>(open_tensor_file(component.fetch(shard)));
+    for (const auto& [name, type] : file->types) {
+      if (const auto [holder, is_new] = holders->emplace(name, file); !is_new) {
+        fail<InputError>("Tensor {} is in both {} and {}. Copy or download the shards again.", name,
+                         holder->second->where, file->where);
+      }
+      all.types.emplace(name, type);
+    }
+  }
   for (const auto& [name, shard] : shard_of) {
-    if (!types_.contains(name)) {
+    if (!all.types.contains(name)) {
       fail<InputError>("{} lacks the tensor {}, which {} puts there. Copy or download both again.",
                        component.describe(shard), name, index);
     }
   }
+  all.read = [holders](const std::string& name) { return holders->at(name)->read(name); };
+  return all;
 }
 
-Array WeightFiles::read(const std::string& name) const {
-  const auto holder = file_of_.find(name);
-  if (holder == file_of_.end()) fail<InputError>("{} has no tensor named {}.", description_, name);
-  return files_[holder->second].read(name);
+}  // namespace
+
+StoredTensors open_weight_files(const ModelFolder& component) {
+  const std::optional<std::string> name = find_weights(component);
+  if (!name) no_weights(component);
+  if (name->ends_with(".json")) return open_shards(component, *name);
+  StoredTensors tensors = open_tensor_file(component.fetch(*name));
+  tensors.where = component.describe(*name);
+  return tensors;
 }
 
 }  // namespace brume

@@ -7,7 +7,7 @@ namespace brume::testing {
 namespace {
 
 float value_in(const TempFolder& folder, const std::string& name) {
-  return WeightFiles::open(ModelFolder::open(folder.path())).read(name).to_vector<float>()[0];
+  return open_weight_files(ModelFolder::open(folder.path())).read(name).to_vector<float>()[0];
 }
 
 TEST(WeightFiles, FullPrecisionIsPreferredToTheFloat16Variant) {
@@ -34,7 +34,7 @@ TEST(WeightFiles, AnIndexCannotLeadOutOfItsFolder) {
   write_safetensors(folder / "outside.safetensors", {{"a", Array::scalar(1.0F)}});
   write_file(folder / "unet/model.safetensors.index.json",
              R"({"weight_map": {"a": "../outside.safetensors"}})");
-  EXPECT_TRUE(refuses([&] { std::ignore = WeightFiles::open(ModelFolder::open(folder / "unet")); },
+  EXPECT_TRUE(refuses([&] { std::ignore = open_weight_files(ModelFolder::open(folder / "unet")); },
                       {"outside.safetensors"}));
 }
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "base/model_config.h"
+#include "base/stored_tensors.h"
+#include "storage/model_folder.h"
+
+namespace brume {
+
+// One network of a model, such as its "unet".
+struct StoredPart {
+  ModelConfig config;
+
+  // Under today's diffusers names, CLIP's with their "text_model." prefix, and without the harmless extras of
+  // published files. The first call fetches the weights, and an InputError says if there are none.
+  std::function<StoredTensors()> tensors;
+};
+
+// A model as diffusers divides it, whichever layout it is stored in.
+struct StoredModel {
+  std::string name;   // for messages
+  ModelConfig index;  // model_index.json
+  ModelConfig scheduler;
+  std::map<std::string, StoredPart>
+      parts;  // "unet" or "transformer", "vae", "text_encoder", "text_encoder_2"
+  std::map<std::string, ModelFolder> tokenizers;  // "tokenizer", "tokenizer_2"
+
+  // An InputError says that the model lacks it.
+  [[nodiscard]] const StoredPart& part(const std::string& which) const;
+  [[nodiscard]] const ModelFolder& tokenizer(const std::string& which) const;
+};
+
+// A diffusers folder. Its small files are read now, so that none is found missing when a run is over.
+[[nodiscard]] StoredModel read_model_folder(const ModelFolder& folder);
+
+// One subfolder of such a folder.
+[[nodiscard]] StoredPart read_part_folder(const ModelFolder& folder);
+
+// Writes a diffusers folder, a tensor at a time, into one that is empty.
+void write_model_folder(const StoredModel& model, const Path& folder);
+
+}  // namespace brume
