@@ -46,41 +46,14 @@ std::unique_ptr<icu::RegexPattern> word_pattern() {
   return pattern;
 }
 
-// Appends the ids of the added tokens in `text`, and passes the stretches between them to `rest`.
-template <class Rest>
-void split_at(const std::vector<AddedToken>& tokens, std::string_view text, Ids& ids, const Rest& rest) {
-  std::size_t start = 0;
-  for (std::size_t at = 0; at < text.size();) {
-    const auto found = std::ranges::find_if(
-        tokens, [&](const AddedToken& token) { return text.substr(at).starts_with(token.text); });
-    if (found == tokens.end()) {
-      ++at;
-      continue;
-    }
-    rest(text.substr(start, at - start));
-    ids.push_back(found->id);
-    start = at += found->text.size();
-  }
-  rest(text.substr(start));
-}
-
 }  // namespace
 
 struct ClipTokenizer::Tables {
   ClipVocabulary vocabulary;
-  std::vector<AddedToken> raw_tokens;  // the longest first
-  std::vector<AddedToken> normalized_tokens;
+  AddedTokens added{vocabulary.added, normalized};
   std::unique_ptr<icu::RegexPattern> words = word_pattern();
 
-  explicit Tables(const ModelFolder& folder) : vocabulary(read_clip_vocabulary(folder)) {
-    for (AddedToken token : vocabulary.added) {
-      if (token.normalized) token.text = normalized(token.text);
-      (token.normalized ? normalized_tokens : raw_tokens).push_back(token);
-    }
-    for (auto* tokens : {&raw_tokens, &normalized_tokens})
-      std::ranges::stable_sort(*tokens, std::greater{},
-                               [](const AddedToken& token) { return token.text.size(); });
-  }
+  explicit Tables(const ModelFolder& folder) : vocabulary(read_clip_vocabulary(folder)) {}
 
   void add_words(std::string_view text, Ids& ids) const {
     UErrorCode status = U_ZERO_ERROR;
@@ -101,10 +74,7 @@ struct ClipTokenizer::Tables {
 
   [[nodiscard]] Ids ids_of(std::string_view text) const {
     Ids ids{vocabulary.start};
-    split_at(raw_tokens, text, ids, [&](std::string_view raw) {
-      split_at(normalized_tokens, normalized(raw), ids,
-               [&](std::string_view plain) { add_words(plain, ids); });
-    });
+    added.split(text, ids, [&](std::string_view plain) { add_words(plain, ids); });
     return ids;
   }
 };

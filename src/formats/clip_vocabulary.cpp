@@ -14,13 +14,6 @@ namespace {
 constexpr Index kUsualLength = 77;
 constexpr double kLongestLength = 1 << 16;  // transformers writes 1e30 for a length that it does not know
 
-Json read_object(const ModelFolder& folder, const std::string& file, bool required = false) {
-  if (!required && !folder.contains(file)) return Json::object();
-  Json value = parse_json(folder.read(file), folder.describe(file));
-  if (!value.is_object()) fail<InputError>("{} must hold a JSON object.", folder.describe(file));
-  return value;
-}
-
 std::array<std::string, 2> split_merge(const std::string& line) {
   std::array<std::string, 2> pair;
   std::istringstream(line) >> pair[0] >> pair[1];
@@ -41,18 +34,10 @@ BytePairs::Merges read_merges(const ModelFolder& folder, const Json& whole) {
   return merges;
 }
 
-AddedToken token_of(const Json& entry, std::int32_t id = 0) {
-  if (entry.is_string()) return {.text = entry, .id = id};
-  return {.text = entry.at("content"), .id = id, .normalized = entry.value("normalized", false)};
-}
-
 ClipVocabulary read(const ModelFolder& folder) {
-  const Json whole = read_object(folder, "tokenizer.json");
-  Json settings = read_object(folder, "tokenizer_config.json");
-  // The older file has the last word, unless the newer one lists the tokens. SD 2's padding depends on it.
-  if (!settings.contains("added_tokens_decoder"))
-    settings.update(read_object(folder, "special_tokens_map.json"));
-  auto ids = (whole.empty() ? read_object(folder, "vocab.json", true) : whole.at("model").at("vocab"))
+  const Json whole = read_tokenizer_file(folder, "tokenizer.json");
+  const Json settings = read_tokenizer_settings(folder);
+  auto ids = (whole.empty() ? read_tokenizer_file(folder, "vocab.json", true) : whole.at("model").at("vocab"))
                  .get<BytePairs::Vocabulary>();
 
   ClipVocabulary result{.pairs = {ids, read_merges(folder, whole), folder.name()}};
@@ -62,11 +47,7 @@ ClipVocabulary read(const ModelFolder& folder) {
       result.added.push_back(token);
     return token.id;
   };
-  for (const Json& entry : whole.value("added_tokens", Json::array())) add(token_of(entry, entry.at("id")));
-  const Json listed = settings.value("added_tokens_decoder", Json::object());
-  for (const auto& [id, entry] : listed.items()) add(token_of(entry, Json::parse(id)));
-  const Json learnt = read_object(folder, "added_tokens.json");
-  for (const auto& [text, id] : learnt.items()) add({.text = text, .id = id, .normalized = true});
+  for (const AddedToken& token : read_added_tokens(folder, whole, settings)) add(token);
 
   const auto special = [&](const char* key, const char* usual) {
     AddedToken token = token_of(settings.value(key, Json(usual)));

@@ -1,16 +1,9 @@
 #pragma once
 
 #include "formats/byte_pairs.h"
-#include "storage/model_folder.h"
+#include "formats/tokenizer_files.h"
 
 namespace brume {
-
-// A token that is picked out of the text before it is cut into words.
-struct AddedToken {
-  std::string text;
-  std::int32_t id = 0;
-  bool normalized = false;  // matched in the normalised text, so in any letter case
-};
 
 struct ClipVocabulary {
   BytePairs pairs;

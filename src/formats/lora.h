@@ -29,7 +29,9 @@ enum class LoraLayout : std::uint8_t {
 // Reads any layout. An InputError lists the tensors that fit no layer of the model.
 [[nodiscard]] Lora read_lora(const StoredTensors& stored, const ModelShapes& model);
 
-void write_lora(const Path& file, const Lora& lora, LoraLayout layout, std::optional<DType> dtype = {});
+// Kohya needs the `model`: its names for SDXL and Flux depend on the layers that the LoRA leaves alone too.
+void write_lora(const Path& file, const Lora& lora, LoraLayout layout, std::optional<DType> dtype = {},
+                const ModelShapes& model = {});
 
 // The model with `strength` times the LoRA added to its weights as they are read.
 [[nodiscard]] StoredModel merged(StoredModel model, const Lora& lora, double strength = 1);

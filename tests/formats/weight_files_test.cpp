@@ -1,5 +1,6 @@
 #include "formats/weight_files.h"
 
+#include "base/safetensors.h"
 #include "support/expect.h"
 #include "support/files.h"
 
