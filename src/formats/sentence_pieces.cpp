@@ -2,12 +2,14 @@
 
 #include <glib.h>
 #include <sentencepiece_processor.h>
-#include <sentencepiece_trainer.h>
 #include <unicode/brkiter.h>
 #include <unicode/uchar.h>
+#include <unicode/utf8.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -15,12 +17,13 @@
 namespace brume {
 namespace {
 
+constexpr double kUnknownPenalty = 10;  // below the least likely piece
+
 // The few fields of SentencePiece's protocol buffer that are written here, by their tags.
 constexpr char kPiece = 0x0a;
 constexpr char kPieceText = 0x0a;
 constexpr char kPieceScore = 0x15;
 constexpr std::string_view kIsUnknown = "\x18\x02";
-constexpr std::string_view kIsControl = "\x18\x03";
 constexpr char kNormalizer = 0x1a;
 constexpr char kCharacterMap = 0x12;
 constexpr std::string_view kLeaveSpacesAlone{"\x18\0\x20\0\x28\0", 6};
@@ -53,11 +56,7 @@ std::string model_from_json(const Json& whole) {
     const auto score = entry.at(1).get<float>();
     std::string piece = field(kPieceText, entry.at(0).get<std::string>()) + kPieceScore;
     piece.append_range(std::bit_cast<std::array<char, 4>>(score));
-    if (id++ == unigram.at("unk_id")) {
-      piece += kIsUnknown;
-    } else if (score == 0) {  // no logarithm of a probability: a special token
-      piece += kIsControl;
-    }
+    if (id++ == unigram.at("unk_id")) piece += kIsUnknown;
     model += field(kPiece, piece);
   }
   return model + field(kNormalizer, field(kCharacterMap, character_map(whole.value("normalizer", Json()))));
@@ -71,8 +70,9 @@ std::string utf8(const icu::UnicodeString& text) {
 }  // namespace
 
 struct SentencePieces::Library {
-  sentencepiece::SentencePieceNormalizer normalizer;
-  sentencepiece::SentencePieceProcessor encoder;  // changes no character
+  sentencepiece::SentencePieceProcessor model;
+  std::size_t longest_piece = 4;  // in bytes, and no shorter than a letter
+  double unknown_score = 0;
 
   // transformers maps a letter with its marks as a whole only if they take under six bytes, and then drops
   // the marks of a letter that the map changes by itself.
@@ -81,10 +81,38 @@ struct SentencePieces::Library {
     std::string result;
     for (int at = 0; at < cluster.length(); at = cluster.moveIndex32(at, 1)) {
       const std::string letter = utf8(icu::UnicodeString(cluster.char32At(at)));
-      result += normalizer.Normalize(letter);
-      if (whole.size() < 6) return result == letter && letter != whole ? normalizer.Normalize(whole) : result;
+      result += model.Normalize(letter);
+      if (whole.size() < 6) return result == letter && letter != whole ? model.Normalize(whole) : result;
     }
     return result;
+  }
+
+  // Viterbi's search for the likeliest pieces. SentencePiece's own adds the scores in float32, so that it
+  // breaks ties, such as those in a run of one digit, otherwise than transformers does.
+  void add_word(std::string_view word, TokenIds& ids) const {
+    struct Cut {
+      double score = -std::numeric_limits<double>::infinity();
+      std::size_t start = 0;
+      int id = 0;
+    };
+    const auto after_letter = [&](std::size_t at) { return at + 1 + U8_COUNT_TRAIL_BYTES_UNSAFE(word[at]); };
+    std::vector<Cut> best(word.size() + 1);  // by where the last piece ends
+    best.front().score = 0;
+    for (std::size_t start = 0; start < word.size(); start = after_letter(start)) {
+      for (std::size_t end = start; end < std::min(word.size(), start + longest_piece);) {
+        end = after_letter(end);
+        const int id = model.PieceToId(word.substr(start, end - start));
+        if (model.IsUnknown(id) && end != after_letter(start)) continue;
+        const double score = best[start].score + (model.IsUnknown(id) ? unknown_score : model.GetScore(id));
+        if (score > best[end].score) best[end] = {score, start, id};
+      }
+    }
+    TokenIds backwards;
+    for (std::size_t end = word.size(); end > 0; end = best[end].start) {
+      const int id = best[end].id;
+      if (backwards.empty() || id != backwards.back() || !model.IsUnknown(id)) backwards.push_back(id);
+    }
+    ids.insert(ids.end(), backwards.rbegin(), backwards.rend());
   }
 };
 
@@ -93,10 +121,13 @@ SentencePieces::SentencePieces(const ModelFolder& folder, const Json& whole) {
   const std::string model = (from_json ? model_from_json(whole) : folder.read("spiece.model")) +
                             field(kNormalizer, kLeaveSpacesAlone);
   const auto library = std::make_shared<Library>();
-  if (!library->normalizer.LoadFromSerializedProto(model).ok() ||
-      !library->encoder.LoadFromSerializedProto(model + field(kNormalizer, field(kCharacterMap, ""))).ok()) {
+  if (!library->model.LoadFromSerializedProto(model).ok()) {
     fail<InputError>("{} does not hold a SentencePiece vocabulary. Copy or download it again.",
                      folder.describe(from_json ? "tokenizer.json" : "spiece.model"));
+  }
+  for (int id = 0; id < library->model.GetPieceSize(); ++id) {
+    library->longest_piece = std::max(library->longest_piece, library->model.IdToPiece(id).size());
+    library->unknown_score = std::min(library->unknown_score, library->model.GetScore(id) - kUnknownPenalty);
   }
   library_ = library;
 }
@@ -118,17 +149,16 @@ void SentencePieces::encode(std::string_view normalized_text, TokenIds& ids) con
   const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(normalized_text);
   for (int start = 0, end = 0; end <= wide.length(); ++end) {
     if (end < wide.length() && u_isUWhiteSpace(wide[end]) == 0) continue;
-    if (end > start)
-      ids.append_range(library_->encoder.EncodeAsIds("▁" + utf8(wide.tempSubStringBetween(start, end))));
+    if (end > start) library_->add_word("▁" + utf8(wide.tempSubStringBetween(start, end)), ids);
     start = end + 1;
   }
 }
 
 std::optional<std::int32_t> SentencePieces::id_of(std::string_view piece) const {
-  const int id = library_->encoder.PieceToId(piece);
-  return library_->encoder.IdToPiece(id) == piece ? std::optional(id) : std::nullopt;
+  const int id = library_->model.PieceToId(piece);
+  return library_->model.IdToPiece(id) == piece ? std::optional(id) : std::nullopt;
 }
 
-std::int32_t SentencePieces::size() const { return library_->encoder.GetPieceSize(); }
+std::int32_t SentencePieces::size() const { return library_->model.GetPieceSize(); }
 
 }  // namespace brume
