@@ -1,6 +1,8 @@
 #include "storage/model_folder.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <ranges>
 #include <utility>
 
@@ -10,6 +12,8 @@
 
 namespace brume {
 namespace {
+
+constexpr int kMostListed = 20;
 
 class DiskFiles final : public FileSource {
  public:
@@ -38,6 +42,60 @@ class MemoryFiles final : public FileSource {
 
 std::string joined(std::string_view folder, std::string_view name) {
   return std::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
+}
+
+// Removes and returns what comes before the first slash.
+std::string take_segment(std::string_view& path) {
+  const std::string segment(path.substr(0, path.find('/')));
+  path.remove_prefix(std::min(segment.size() + 1, path.size()));
+  return segment;
+}
+
+std::string take_repository(std::string_view& path) {
+  const std::string owner = take_segment(path);
+  return owner + '/' + take_segment(path);
+}
+
+std::string unescaped(std::string_view text) {  // "%20" is a space
+  std::string result;
+  while (!text.empty()) {
+    unsigned char code = 0;
+    const bool escaped = text.size() >= 3 && text[0] == '%' &&
+                         std::from_chars(&text[1], &text[2] + 1, code, 16).ptr == &text[2] + 1;
+    result += escaped ? static_cast<char>(code) : text[0];
+    text.remove_prefix(escaped ? 3 : 1);
+  }
+  return result;
+}
+
+Path fetch_from_hub(const std::string& repository, std::string_view file, const HubAccess& access) {
+  const ModelFolder folder = ModelFolder::open(repository, access);
+  if (!folder.contains(file)) {
+    const std::vector<std::string> all = folder.list();
+    fail<InputError>("There is no file {}. The weight files found in that repository are {:n}.",
+                     folder.describe(file),
+                     std::vector(std::from_range, all | std::views::filter(is_weight_file_name) |
+                                                      std::views::take(kMostListed)));
+  }
+  return folder.fetch(file);
+}
+
+// https://huggingface.co/OWNER/REPOSITORY/blob/REVISION/FILE?download=true
+Path fetch_address(std::string_view address, const std::string& token) {
+  address = address.substr(0, address.find_first_of("?#"));
+  std::string_view rest = address.substr(address.find("://") + 3);
+  const std::string host = take_segment(rest);
+  const std::string repository = take_repository(rest);
+  const std::string view = take_segment(rest);
+  const std::string revision = unescaped(take_segment(rest));
+  if ((host != "huggingface.co" && host != "hf.co") || !is_repository_name(repository) ||
+      (view != "blob" && view != "resolve") || rest.empty()) {
+    fail<InputError>(
+        "{} is not the address of a file on huggingface.co. Name a repository as OWNER/NAME, and download "
+        "other sites' files first.",
+        address);
+  }
+  return fetch_from_hub(repository, unescaped(rest), {.revision = revision, .token = token});
 }
 
 }  // namespace
@@ -103,5 +161,28 @@ std::string ModelFolder::existing(std::string_view file) const {
 Path ModelFolder::fetch(std::string_view file) const { return source_->fetch(existing(file)); }
 
 std::string ModelFolder::read(std::string_view file) const { return source_->read(existing(file)); }
+
+bool is_weight_file_name(std::string_view name) {
+  constexpr std::array kExtensions{".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin", ".msgpack"};
+  return std::ranges::any_of(kExtensions, [&](const char* extension) { return name.ends_with(extension); });
+}
+
+std::optional<Path> fetch_named_file(const std::string& name, const HubAccess& access) {
+  if (name.starts_with("https://") || name.starts_with("http://")) return fetch_address(name, access.token);
+  const Path path = expand_tilde(name);
+  if (is_file(path)) return path;
+  std::error_code absent;
+  if (!is_weight_file_name(name) || std::filesystem::is_directory(path, absent)) return std::nullopt;
+
+  std::string_view file = name;
+  const std::string repository = take_repository(file);
+  if (file.empty() || !is_repository_name(repository) || std::filesystem::is_directory(repository, absent)) {
+    fail<InputError>(
+        "There is no file \"{}\". Check the path, or name a file on the Hugging Face Hub as "
+        "OWNER/REPOSITORY/FILE.",
+        name);
+  }
+  return fetch_from_hub(repository, file, access);
+}
 
 }  // namespace brume

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,5 +54,12 @@ class ModelFolder {
   std::string name_;
   std::string subfolder_;  // empty, or with a closing slash
 };
+
+// Whether the extension is one that weight files have.
+[[nodiscard]] bool is_weight_file_name(std::string_view name);
+
+// The one file that `name` stands for, downloaded if need be: a path, OWNER/REPOSITORY/FILE on the Hub, or
+// the address of a file on huggingface.co. Nothing if the name is rather a folder's or a repository's.
+[[nodiscard]] std::optional<Path> fetch_named_file(const std::string& name, const HubAccess& access = {});
 
 }  // namespace brume
