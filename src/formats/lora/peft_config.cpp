@@ -1,0 +1,132 @@
+#include "formats/lora/peft_config.h"
+
+#include <unicode/regex.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "formats/lora/factors.h"
+#include "formats/lora/names.h"
+
+namespace brume::lora {
+namespace {
+
+constexpr double kUsualAlpha = 8;  // PEFT's default
+constexpr std::size_t kMostPatterns = 10'000;
+constexpr std::size_t kLongestPattern = 1'000;
+constexpr int kLongestMatch = 20;  // in ICU's steps, of a few milliseconds at most
+
+// A key of alpha_pattern: a regular expression for the end of a layer's name, from a dot or from its start.
+class Pattern {
+ public:
+  explicit Pattern(std::string text) : text_(std::move(text)) {
+    const std::string_view body = std::string_view(text_).substr(text_.starts_with('^') ? 1 : 0);
+    if (!body.contains('\\') && body.find_first_of("^$*+?()[]{}|") == std::string_view::npos) return;
+    UErrorCode status = text_.size() > kLongestPattern ? U_REGEX_PATTERN_TOO_BIG : U_ZERO_ERROR;
+    expression_.reset(
+        icu::RegexPattern::compile(icu::UnicodeString::fromUTF8(R"((?:.*\.)?(?:)" + text_ + ')'), 0, status));
+    check(status);
+  }
+
+  [[nodiscard]] bool matches(std::string_view layer) const {
+    if (!expression_) {  // most are plain names, and there may be one for every layer
+      if (text_.starts_with('^')) return layer == std::string_view(text_).substr(1);
+      return layer == text_ || (layer.ends_with(text_) && layer[layer.size() - text_.size() - 1] == '.');
+    }
+    UErrorCode status = U_ZERO_ERROR;
+    const icu::UnicodeString name = icu::UnicodeString::fromUTF8(layer);
+    const std::unique_ptr<icu::RegexMatcher> matcher(expression_->matcher(name, status));
+    check(status);
+    matcher->setTimeLimit(kLongestMatch, status);
+    const bool found = matcher->matches(status) != 0;
+    check(status);
+    return found;
+  }
+
+ private:
+  void check(UErrorCode status) const {
+    if (status > U_ZERO_ERROR) fail("the pattern {:.80?} gives {}", text_, u_errorName(status));
+  }
+
+  std::string text_;
+  std::unique_ptr<icu::RegexPattern> expression_;
+};
+
+struct Settings {
+  double alpha = kUsualAlpha;
+  bool rank_stabilised = false;
+  std::vector<std::pair<Pattern, double>> alphas;
+};
+
+[[noreturn]] void unusable(const std::string& where, const std::exception& problem) {
+  fail<InputError>("The PEFT settings of {} cannot be used: {:.200}.", where, problem.what());
+}
+
+}  // namespace
+
+struct PeftConfig::Parts {
+  std::string where;
+  std::map<std::string, Settings> settings;  // under "" where the keys name no part
+};
+
+PeftConfig::PeftConfig(const StoredTensors& stored) {
+  const auto parts = std::make_shared<Parts>(stored.where);
+  parts_ = parts;
+  const auto text = stored.metadata.find(kPeftConfigKey);
+  if (text == stored.metadata.end() || text->second.empty()) return;
+  const Json config = parse_json(text->second, "The PEFT settings of " + stored.where);
+  try {
+    for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
+      if (value.is_null()) continue;
+      const std::size_t dot = key.find('.');
+      const std::string_view name = std::string_view(key).substr(dot + 1);
+      Settings& settings = parts->settings[dot == std::string::npos ? "" : key.substr(0, dot)];
+      if (name == "lora_alpha") settings.alpha = value;
+      if (name == "use_rslora") settings.rank_stabilised = value;
+      if (name != "alpha_pattern") continue;
+      if (value.size() > kMostPatterns) fail("they have {} patterns", value.size());
+      for (const auto& [pattern, alpha] : value.get_ref<const Json::object_t&>())
+        settings.alphas.emplace_back(Pattern(pattern), alpha);
+    }
+  } catch (const std::exception& problem) {
+    unusable(stored.where, problem);
+  }
+}
+
+double PeftConfig::scale(const std::string& part, const std::string& layer, Index rank) const try {
+  const auto found = parts_->settings.find(parts_->settings.contains(part) ? part : "");
+  if (found == parts_->settings.end()) return 1;
+  const Settings& settings = found->second;
+  const std::string shorter = without_clip_prefix(layer);
+  const auto own = std::ranges::find_if(settings.alphas, [&](const auto& entry) {
+    return entry.first.matches(layer) || (shorter != layer && entry.first.matches(shorter));
+  });
+  const double alpha = own == settings.alphas.end() ? settings.alpha : own->second;
+  return alpha / (settings.rank_stabilised ? std::sqrt(rank) : static_cast<double>(rank));
+} catch (const Error& problem) {
+  unusable(parts_->where, problem);
+}
+
+std::string peft_config_text(const Lora& lora) {
+  const auto alpha_of = [](const LoraLayer& layer) {
+    return layer.scale * static_cast<double>(rank_of(layer));
+  };
+  Json config = Json::object();
+  for (const auto& [part, layers] : lora) {
+    if (layers.empty()) continue;
+    const LoraLayer& usual = layers.begin()->second;
+    config[part + ".r"] = rank_of(usual);
+    config[part + ".lora_alpha"] = alpha_of(usual);
+    for (const auto& [name, layer] : layers) {
+      // Anchored, because Flux's "proj_out" is also the end of other layers' names.
+      const std::string pattern = is_denoiser(part) ? '^' + name : without_clip_prefix(name);
+      config[part + ".target_modules"].push_back(without_clip_prefix(name));
+      if (rank_of(layer) != rank_of(usual)) config[part + ".rank_pattern"][pattern] = rank_of(layer);
+      if (alpha_of(layer) != alpha_of(usual)) config[part + ".alpha_pattern"][pattern] = alpha_of(layer);
+    }
+  }
+  return config.dump();
+}
+
+}  // namespace brume::lora
