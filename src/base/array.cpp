@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strided.h"
 
 namespace brume {
 namespace {
@@ -72,23 +73,6 @@ void convert(const std::byte* from, std::byte* to, Index count) {
   auto* out = reinterpret_cast<To*>(to);
 #pragma omp parallel for simd if (parallel : count >= kParallelFrom)
   for (Index i = 0; i < count; ++i) out[i] = static_cast<To>(static_cast<Through>(load<From>(from, i)));
-}
-
-// Fills `to` in row-major order from elements that lie `strides` apart.
-template <class T>
-void gather(const std::byte* from, std::byte* to, const Shape& shape, const Shape& strides) {
-  auto* out = reinterpret_cast<T*>(to);
-  const Index width = shape.back();
-  const Index step = strides.back();
-  const Index count = element_count(shape);
-#pragma omp parallel for if (count >= kParallelFrom)
-  for (Index row = 0; row < count / width; ++row) {
-    Index start = 0;
-    for (Index rest = row, axis = std::ssize(shape) - 2; axis >= 0; rest /= shape[axis--]) {
-      start += rest % shape[axis] * strides[axis];
-    }
-    for (Index i = 0; i < width; ++i) out[(row * width) + i] = load<T>(from, start + (i * step));
-  }
 }
 
 Axes identity(std::size_t rank) {
@@ -159,9 +143,7 @@ Array Array::transpose(const Axes& order) const {
   if (size() == 0 || std::ranges::is_sorted(moved)) return reshape(std::move(to_shape));
 
   Array result = uninitialised({dtype(), to_shape});
-  const Shape strides = permuted(row_major_strides(shape()), order);
-  with_element_type(
-      dtype(), [&]<class T>(T) { gather<T>(elements_.get(), result.elements_.get(), to_shape, strides); });
+  copy_strided(*this, permuted(row_major_strides(shape()), order), result);
   return result;
 }
 

@@ -17,18 +17,24 @@ constexpr std::uint64_t kLargestHeader = 100'000'000;  // the format's own limit
 
 struct Code {
   std::string_view text;
-  DType dtype;
+  Encoding encoding;
 };
 
-constexpr auto kCodes = std::to_array<Code>({{"F32", DType::F32},
-                                             {"BF16", DType::BF16},
-                                             {"F16", DType::F16},
-                                             {"F64", DType::F64},
-                                             {"I32", DType::I32},
-                                             {"U32", DType::U32},
-                                             {"I64", DType::I64},
-                                             {"U8", DType::U8},
-                                             {"BOOL", DType::Bool}});
+constexpr auto kCodes = std::to_array<Code>({{"F32", {DType::F32}},
+                                             {"BF16", {DType::BF16}},
+                                             {"F16", {DType::F16}},
+                                             {"F64", {DType::F64}},
+                                             {"I32", {DType::I32}},
+                                             {"U32", {DType::U32}},
+                                             {"I64", {DType::I64}},
+                                             {"U8", {DType::U8}},
+                                             {"BOOL", {DType::Bool}},
+                                             {"F8_E4M3", {DType::U8, Float8::E4M3}},
+                                             {"F8_E5M2", {DType::U8, Float8::E5M2}}});
+
+std::string_view code_of(DType dtype) {
+  return std::ranges::find(kCodes, dtype, [](const Code& code) { return code.encoding.held; })->text;
+}
 
 [[noreturn]] void damaged(const Path& file, const std::string& why) {
   fail<InputError>("{} is damaged or is not a safetensors file: {}. Copy or download it again.",
@@ -49,15 +55,6 @@ std::string read_header(const Path& file, Index file_size) {
   }
   const auto header = map_file(file, kLengthBytes, static_cast<Index>(length));
   return {reinterpret_cast<const char*>(header.get()), length};
-}
-
-// -1 if a dimension is negative or the size overflows.
-Index checked_bytes(const TensorType& type) {
-  Index bytes = size_of(type.dtype);
-  for (const Index extent : type.shape) {
-    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) return -1;
-  }
-  return bytes;
 }
 
 bool are_counts(const Json& list) {
@@ -94,22 +91,19 @@ SafetensorsFile::SafetensorsFile(Path file) : path_(std::move(file)) {
       }
       const auto code = entry.at("dtype").get<std::string>();
       const auto* known = std::ranges::find(kCodes, code, &Code::text);
-      if (known == kCodes.end()) {
-        fail<InputError>("{}: tensor {} has the type {}, which Brume cannot read.", path_.string(), name,
-                         code);
-      }
+      if (known == kCodes.end()) refuse_element_type(path_, name, code);
       if (!are_counts(entry.at("shape")) || !are_counts(entry.at("data_offsets"))) {
         damaged(path_,
                 std::format("the shape and offsets of tensor {} are not lists of whole numbers", name));
       }
-      TensorType type{known->dtype, entry.at("shape").get<Shape>()};
+      const TensorType type{known->encoding.held, entry.at("shape").get<Shape>()};
       const auto [begin, end] = entry.at("data_offsets").get<std::array<Index, 2>>();
       if (begin < 0 || end < begin || end - begin != checked_bytes(type)) {
         damaged(path_, std::format("the size of tensor {} does not match its shape", name));
       }
       if (end > file_size - data_start) damaged(path_, std::format("it ends before tensor {} does", name));
-      types_.emplace(name, std::move(type));
-      offsets_.emplace(name, data_start + begin);
+      types_.emplace(name, TensorType{known->encoding.presented(), type.shape});
+      places_[name] = {data_start + begin, known->encoding};
       spans.push_back({begin, end});
     } catch (const Json::exception&) {
       damaged(path_, std::format("the entry for {} is malformed", name));
@@ -121,10 +115,8 @@ SafetensorsFile::SafetensorsFile(Path file) : path_(std::move(file)) {
 Array SafetensorsFile::read(const std::string& name) const {
   const auto found = types_.find(name);
   if (found == types_.end()) fail<InputError>("{} has no tensor named {}.", path_.string(), name);
-  const TensorType& type = found->second;
-  const Index offset = offsets_.at(name);
-  const Array mapped(type, map_file(path_, offset, type.bytes()));
-  return offset % size_of(type.dtype) == 0 ? mapped : Array::copy_of(type, mapped.bytes());
+  const auto& [offset, encoding] = places_.at(name);
+  return encoding.decode(map_array(path_, offset, {encoding.held, found->second.shape}));
 }
 
 Arrays SafetensorsFile::read_all() const {
@@ -143,7 +135,7 @@ void write_safetensors(const Path& file, const TensorTypes& types,
   Json header = Json::object();
   if (!metadata.empty()) header["__metadata__"] = metadata;
   for (Index offset = 0; const auto& [name, type] : order) {
-    header[name] = {{"dtype", std::ranges::find(kCodes, type.dtype, &Code::dtype)->text},
+    header[name] = {{"dtype", code_of(type.dtype)},
                     {"shape", type.shape},
                     {"data_offsets", {offset, offset + type.bytes()}}};
     offset += type.bytes();

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "base/files.h"
+#include "base/stored_elements.h"
 #include "base/stored_tensors.h"
 
 namespace brume {
@@ -25,7 +25,7 @@ class SafetensorsFile {
   Path path_;
   TensorTypes types_;
   Metadata metadata_;
-  std::map<std::string, Index> offsets_;
+  std::map<std::string, std::pair<Index, Encoding>> places_;  // the offset of each tensor in the file
 };
 
 // Writes atomically, asking `fetch` for one tensor at a time.

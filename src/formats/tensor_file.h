@@ -5,7 +5,8 @@
 
 namespace brume {
 
-// The tensors of a weight file, whose format is told from its contents. An InputError names a damaged file.
+// The tensors of a safetensors, PyTorch or Flax file, whose format is told from its contents. Flax's get
+// PyTorch's names and axes, and float8 is widened. An InputError names a damaged or quantised file.
 [[nodiscard]] StoredTensors open_tensor_file(const Path& file);
 
 }  // namespace brume

@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/flax_names.h"
+#include "formats/quantised_weights.h"
 #include "formats/tensor_file.h"
 
 namespace brume {
@@ -25,6 +27,19 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "diffusion_pytorch_model.fp16.safetensors",
     "model.fp16.safetensors",
     "model.safetensors.index.fp16.json",
+    "diffusion_pytorch_model.bin.index.json",
+    "diffusion_pytorch_model.bin",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "diffusion_pytorch_model.bin.index.fp16.json",
+    "diffusion_pytorch_model.bin.fp16.index.json",
+    "diffusion_pytorch_model.fp16.bin",
+    "pytorch_model.fp16.bin",
+    "pytorch_model.bin.index.fp16.json",
+    "diffusion_flax_model.msgpack",
+    "diffusion_flax_model.msgpack.index.json",
+    "flax_model.msgpack",
+    "flax_model.msgpack.index.json",
 });
 
 std::optional<std::string> find_weights(const ModelFolder& component) {
@@ -40,18 +55,15 @@ std::optional<std::string> find_weights(const ModelFolder& component) {
                   component.name());
   for (const std::string& file : component.list()) {
     if (file.contains('/')) continue;
-    if (file.ends_with(".safetensors") && file.contains("-of-")) {
-      fail<InputError>("{}, and so is the index (*.safetensors.index.json) of the shard {}. {}", problem,
+    if (file.ends_with(".gguf")) refuse_quantisation(component.describe(file), "GGUF");
+    if (!is_weight_file_name(file)) continue;
+    const std::string extension = Path(file).extension();
+    if (file.contains("-of-")) {
+      fail<InputError>("{}, and so is the index (*{}.index.json) of the shard {}. {}", problem, extension,
                        file, component.advice());
     }
-    if (file.ends_with(".safetensors"))
-      fail<InputError>("{}. If {} is meant, give it that name.", problem, file);
-    if (file.ends_with(".bin") || file.ends_with(".ckpt") || file.ends_with(".msgpack")) {
-      fail<InputError>(
-          "{}, and Brume does not read {}. Choose a revision that has safetensors files, or save the model "
-          "again with diffusers.",
-          problem, file);
-    }
+    fail<InputError>("{}. If {} is meant, give it that name: its format is told from its contents.", problem,
+                     file);
   }
   fail<InputError>("{}. {}", problem, component.advice());
 }
@@ -90,7 +102,8 @@ StoredTensors open_shards(const ModelFolder& component, const std::string& index
     }
   }
   for (const auto& [name, shard] : shard_of) {
-    if (!all.types.contains(name)) {
+    if (!all.types.contains(index.contains(".msgpack") ? name_from_flax(name) : name) &&
+        !describes_quantisation(name)) {
       fail<InputError>("{} lacks the tensor {}, which {} puts there. Copy or download both again.",
                        component.describe(shard), name, index);
     }

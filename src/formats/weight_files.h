@@ -6,8 +6,8 @@
 namespace brume {
 
 // The tensors of one part of a diffusers model, such as its "unet" folder, from one file or several. Fetches
-// the full-precision weights, or else the fp16 variant, and checks every header. An InputError names a
-// missing or damaged file.
+// one form of them, preferring safetensors to .bin to Flax, and within each the full precision to the fp16
+// variant. Checks every header. An InputError names a missing or damaged file.
 [[nodiscard]] StoredTensors open_weight_files(const ModelFolder& component);
 
 }  // namespace brume
