@@ -54,6 +54,11 @@ using Choices = std::vector<Choice<Enum>>;
   return {{Auto, "auto"}, {Native, "native"}, {Xla, "xla"}};
 }
 
+[[nodiscard]] inline Choices<Options::Frozen> choices(Options::Frozen) {
+  using enum Options::Frozen;
+  return {{Float32, "float32", {"fp32"}}, {Bfloat16, "bfloat16", {"bf16"}}, {Int8, "int8", {"8bit"}}};
+}
+
 [[nodiscard]] inline Choices<Options::Hardware> choices(Options::Hardware) {
   using enum Options::Hardware;
   return {{Auto, "auto"}, {Cpu, "cpu"}, {Gpu, "gpu"}, {Tpu, "tpu"}};
@@ -88,7 +93,9 @@ using Choices = std::vector<Choice<Enum>>;
   using enum Options::Sampler;
   return {{Ddim, "ddim", {"DDIMScheduler", "FlaxDDIMScheduler"}},
           {Pndm, "pndm", {"PNDMScheduler", "FlaxPNDMScheduler"}},
-          {Euler, "euler", {"EulerDiscreteScheduler", "FlaxEulerDiscreteScheduler"}},
+          {Euler,
+           "euler",
+           {"EulerDiscreteScheduler", "FlaxEulerDiscreteScheduler", "FlowMatchEulerDiscreteScheduler"}},
           {DpmSolver,
            "dpm++",
            {"dpmsolver++", "DPMSolverMultistepScheduler", "FlaxDPMSolverMultistepScheduler"}}};
@@ -97,6 +104,13 @@ using Choices = std::vector<Choice<Enum>>;
 [[nodiscard]] inline Choices<Options::Spacing> choices(Options::Spacing) {
   using enum Options::Spacing;
   return {{Leading, "leading"}, {Trailing, "trailing"}, {Linspace, "linspace"}};
+}
+
+[[nodiscard]] inline Choices<Options::TimestepSampling> choices(Options::TimestepSampling) {
+  using enum Options::TimestepSampling;
+  return {{Uniform, "uniform"},
+          {LogitNormal, "logit_normal", {"logit-normal", "sigmoid"}},
+          {ResolutionShifted, "resolution_shifted", {"resolution-shifted", "flux_shift"}}};
 }
 
 }  // namespace brume

@@ -32,6 +32,7 @@ class Loader {
  public:
   void add_preset(const std::string& name) {
     add_yaml(built_in_files("").at(name + ".yml"), "Preset " + name, Layer::Preset);
+    presets_model_ = options_.pretrained_model_name_or_path;
   }
 
   void add_yaml(const std::string& text, const std::string& file, Layer layer) {
@@ -81,6 +82,10 @@ class Loader {
 
     for (const auto* key : {"names_which_can_be_saved", "names_which_can_be_offloaded"})
       needs(key, options_.remat_policy == Options::Remat::Custom, "remat_policy=custom");
+    for (const auto* key : {"lora_alpha", "lora_targets"}) needs(key, options_.trains_lora(), "lora_rank");
+    for (const auto* key : {"num_class_images", "prior_loss_weight"})
+      needs(key, options_.class_prompt.has_value(), "class_prompt");
+    adapt_defaults();
     needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
     settle_open_sizes("ici", {&options_.ici_data_parallelism, &options_.ici_fsdp_parallelism,
                               &options_.ici_context_parallelism, &options_.ici_tensor_parallelism});
@@ -102,6 +107,18 @@ class Loader {
         options_.train_data_dir.reset();
       }
     }
+    if (options_.instance_data_dir) {
+      if (options_.train_data_dir &&
+          first_yields("train_data_dir", "instance_data_dir", "name different data"))
+        options_.train_data_dir.reset();
+      const bool other_type = options_.dataset_type != Auto && options_.dataset_type != Folder;
+      if (options_.train_data_dir ||
+          (other_type && !first_yields("dataset_type", "instance_data_dir", "name different data"))) {
+        options_.instance_data_dir.reset();
+      } else if (other_type) {
+        options_.dataset_type = Auto;
+      }
+    }
     if (options_.train_text_encoder && options_.cache_latents_text_encoder_outputs) {
       if (layers_["cache_latents_text_encoder_outputs"] >= layers_["train_text_encoder"]) {
         fail<InputError>(
@@ -114,6 +131,29 @@ class Loader {
   }
 
  private:
+  // What suits one option depends on some others, unless the user has chosen.
+  void adapt_defaults() {
+    const auto suggest = [&](std::string_view key, auto& option, auto value) {
+      if (!options_.given(key)) option = value;
+    };
+    if (presets_model_ != options_.pretrained_model_name_or_path)
+      suggest("base_model", options_.base_model, presets_model_);
+    if (options_.trains_lora()) {
+      suggest("learning_rate", options_.learning_rate, 1e-4);
+      suggest("text_encoder_learning_rate", options_.text_encoder_learning_rate, 5e-5);
+      suggest("weights_dtype", options_.weights_dtype, DType::F32);
+    }
+    if (const std::optional<std::string>& file = options_.lightning_ckpt) {
+      suggest("do_classifier_free_guidance", options_.do_classifier_free_guidance,
+              options_.given("guidance_scale"));
+      auto& spacing = options_.diffusion_scheduler_config.timestep_spacing;
+      if (!spacing) spacing = Options::Spacing::Trailing;
+      for (const Index steps : {1, 2, 4, 8})
+        if (file->contains(std::format("_{}step", steps)))
+          suggest("num_inference_steps", options_.num_inference_steps, steps);
+    }
+  }
+
   // A map replaces the whole group.
   void reset_group(const Setting& setting) {
     if (!std::holds_alternative<std::monostate>(setting.value)) {
@@ -144,10 +184,36 @@ class Loader {
   }
 
   Options options_;
+  std::optional<std::string> presets_model_;
   std::map<std::string_view, Layer> layers_;
 };
 
+void check_lightning(const Options& options) {
+  if (options.lightning_repo && !options.lightning_ckpt)
+    fail<InputError>("lightning_repo is set, but no file in it is named. Set lightning_ckpt.");
+  if (options.lightning_ckpt && options.unet_checkpoint)
+    fail<InputError>("lightning_ckpt and unet_checkpoint both replace the UNet. Give only one of them.");
+  if (options.lightning_ckpt && !options.lightning_from_pt && !options.lightning_ckpt->ends_with(".msgpack"))
+    fail<InputError>("lightning_from_pt is false, but lightning_ckpt is not a Flax file. Set it to true.");
+}
+
+void check_fine_tuning(const Options& options) {
+  if (options.trains_lora() && (options.train_new_unet || options.train_new_text_encoder))
+    fail<InputError>(
+        "A LoRA adapts trained weights, so it cannot go with a model that starts from random ones.");
+  if (options.lora_init && (options.lora_alpha || !options.lora_targets.empty()))
+    fail<InputError>("lora_init has its own layers and alpha. Leave lora_targets and lora_alpha unset.");
+  if (options.class_data_dir && !options.class_prompt)
+    fail<InputError>(
+        "The pictures of class_data_dir need a caption. Set class_prompt, such as 'a photo of a dog'.");
+  if (!options.instance_data_dir && (options.instance_prompt || options.class_prompt))
+    fail<InputError>(
+        "instance_prompt and class_prompt are for DreamBooth. Set instance_data_dir to its pictures.");
+}
+
 void check_consistency(const Options& options) {
+  check_lightning(options);
+  check_fine_tuning(options);
   if (options.pretrained_model_name_or_path.empty()) {
     fail<InputError>(
         "No model is named. Set pretrained_model_name_or_path, or start the file from a preset with a line "
@@ -160,7 +226,8 @@ void check_consistency(const Options& options) {
   }
   if (!options.max_train_steps && !options.num_train_epochs)
     fail<InputError>("The run has no length. Set max_train_steps or num_train_epochs.");
-  if (options.dataset_type == Options::DatasetType::Folder && !options.train_data_dir)
+  if (options.dataset_type == Options::DatasetType::Folder && !options.train_data_dir &&
+      !options.instance_data_dir)
     fail<InputError>("dataset_type is folder, but no folder is named. Set train_data_dir.");
   if (options.train_new_text_encoder && !options.train_text_encoder)
     fail<InputError>(

@@ -19,6 +19,7 @@ struct Options {
   enum class BiasStrategy : std::uint8_t { None, Earlier, Later, Range };
   enum class DatasetType : std::uint8_t { Auto, Folder, Synthetic, Shapes };
   enum class Engine : std::uint8_t { Auto, Native, Xla };
+  enum class Frozen : std::uint8_t { Float32, Bfloat16, Int8 };
   enum class Hardware : std::uint8_t { Auto, Cpu, Gpu, Tpu };
   enum class LrSchedule : std::uint8_t { Constant, Cosine, Linear };
   enum class Precision : std::uint8_t { Default, High, Highest };
@@ -26,6 +27,7 @@ struct Options {
   enum class Remat : std::uint8_t { None, Full, SaveProducts, OffloadProducts, OffloadHiddenStates, Custom };
   enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
   enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
+  enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted };
 
   // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define SECTION(title)
@@ -42,13 +44,15 @@ struct Options {
   std::set<std::string, std::less<>> given_keys;
 
   [[nodiscard]] bool given(std::string_view key) const;  // for a group, whether any field was
+  [[nodiscard]] bool trains_lora() const { return lora_rank > 0 || lora_init; }
 };
 
 // The defaults, then `config` (a YAML file or a preset's name), then each "key=value" of `overrides`. An
 // InputError refuses unknown keys, bad values and contradictions. In the result:
 // - run_name and pretrained_model_name_or_path are not empty;
 // - exactly one of max_train_steps and num_train_epochs is set;
-// - train_data_dir is set only if dataset_type is Auto or Folder, and always if it is Folder;
+// - train_data_dir is set only if dataset_type is Auto or Folder, and it or instance_data_dir, never both, if
+// it is Folder;
 // - cache_latents_text_encoder_outputs is off if train_text_encoder is on.
 [[nodiscard]] Options load_options(const std::string& config, const std::vector<std::string>& overrides = {});
 

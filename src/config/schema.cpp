@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
+#include <ranges>
 
 #include "config/spelling.h"
 #include "config/values.h"
@@ -9,8 +11,11 @@
 namespace brume {
 namespace {
 
-// MaxDiffusion's place for the sampler.
-constexpr std::string_view kSchedulerClass = "diffusion_scheduler_config._class_name";
+// MaxDiffusion's other names for options.
+const std::map<std::string, std::string_view> kOtherNames{
+    {"diffusion_scheduler_config._class_name", "sampler"},
+    {"max_sequence_length", "max_caption_tokens"},
+    {"train_new_flux", "train_new_unet"}};
 
 // `Member` picks the option from an Options.
 template <class Type, class Member>
@@ -58,8 +63,9 @@ const std::vector<Declaration>& declarations() {
 }
 
 const Declaration& declaration_of(const Setting& setting) {
-  const std::string_view key = setting.key == kSchedulerClass ? "sampler" : std::string_view(setting.key);
-  std::vector<std::string> keys{"base", std::string(kSchedulerClass)};
+  const std::string_view key = kOtherNames.contains(setting.key) ? kOtherNames.at(setting.key) : setting.key;
+  std::vector<std::string> keys{"base"};
+  keys.append_range(std::views::keys(kOtherNames));
   for (const Declaration& declaration : declarations()) {
     if (declaration.key == key) return declaration;
     keys.emplace_back(declaration.key);

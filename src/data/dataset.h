@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/array.h"
@@ -10,6 +11,7 @@ namespace brume {
 struct Sample {
   std::string source;  // tells the user which sample this is: a file's path, say
   std::string caption;
+  std::optional<ImageSize> size;  // of its picture, unless that is drawn to fit
 };
 
 // Captioned pictures in a fixed order. Every method may be called from many threads.

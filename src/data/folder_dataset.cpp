@@ -106,7 +106,8 @@ std::optional<std::string> caption_beside(const std::string& image, const Folder
 Sample checked(const Candidate& candidate, const FolderListing& listing, const FolderSettings& settings) {
   const std::string& image = candidate.row.image;
   if (image.empty()) fail<InputError>("No image is named.");
-  check_image(image);
+  const ImageSize size = check_image(image);
+  if (settings.fixed_caption) return {image, *settings.fixed_caption, size};
   const std::optional<std::string> caption =
       candidate.table ? candidate.row.caption : caption_beside(image, listing);
   if (!caption && !settings.default_caption) {
@@ -117,7 +118,8 @@ Sample checked(const Candidate& candidate, const FolderListing& listing, const F
   if (std::ssize(text) > kLongestCaption)
     fail<InputError>("The caption of {} has {} bytes, and the limit is {}.", image, text.size(),
                      kLongestCaption);
-  return {.source = image, .caption = text.empty() ? settings.default_caption.value_or("") : text};
+  return {
+      .source = image, .caption = text.empty() ? settings.default_caption.value_or("") : text, .size = size};
 }
 
 template <class Work>
@@ -151,7 +153,7 @@ std::unique_ptr<Dataset> open_folder_dataset(const FolderSettings& settings) {
   if (settings.max_samples.value_or(1) < 1)
     fail<InputError>("A dataset cannot be cut to {} samples. Keep at least one.", *settings.max_samples);
   const FolderListing listing(settings.path, settings.excluded);
-  const Tables tables = find_tables(listing);
+  const Tables tables = settings.fixed_caption ? Tables{} : find_tables(listing);
   const std::vector<Candidate> candidates = find_candidates(listing, tables, settings);
   if (candidates.empty()) {
     fail<InputError>(

@@ -14,6 +14,7 @@ struct FolderSettings {
   std::string image_column = "image";
   std::string caption_column = "text";
   std::optional<std::string> default_caption;  // for images that have none
+  std::optional<std::string> fixed_caption;    // for all images, whatever files lie beside them
   std::optional<Index> max_samples;            // keeps only the first so many
   std::vector<Path> excluded;                  // folders below `path` that are not data
   int workers = 1;                             // threads that check the images

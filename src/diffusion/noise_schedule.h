@@ -13,7 +13,7 @@ namespace brume {
 enum class Prediction : std::uint8_t { Epsilon, Velocity, Sample };
 inline constexpr std::array<std::string_view, 3> kPredictionNames{"epsilon", "v_prediction", "sample"};
 
-// A noisy sample is alpha * clean + sigma * noise, where alpha^2 + sigma^2 = 1.
+// A noisy sample is alpha * clean + sigma * noise, where alpha^2 + sigma^2 = 1 except in a flow.
 struct NoiseLevel {
   double alpha = 1;
   double sigma = 0;

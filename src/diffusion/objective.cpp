@@ -43,29 +43,36 @@ std::vector<double> cumulative_odds(const TimestepBias& bias, Index count) {
   return odds;
 }
 
-Values target_of(Prediction prediction, NoiseLevel level, const Values& clean, const Values& noise) {
-  if (prediction == Prediction::Velocity) return level.alpha * noise - level.sigma * clean;
-  return prediction == Prediction::Epsilon ? noise : clean;
-}
-
 }  // namespace
 
-Objective::Objective(NoiseSchedule schedule, const ObjectiveOptions& options)
-    : schedule_(std::move(schedule)),
-      options_(options),
-      cumulative_odds_(cumulative_odds(options.timestep_bias, schedule_.size())) {}
+Schedule read_schedule(const ModelConfig& scheduler) {
+  if (FlowSchedule::is_named_by(scheduler)) return FlowSchedule(scheduler);
+  return NoiseSchedule(scheduler);
+}
+
+Objective::Objective(Schedule schedule, const ObjectiveOptions& options)
+    : schedule_(std::move(schedule)), options_(options) {
+  if (const auto* discrete = std::get_if<NoiseSchedule>(&schedule_)) {
+    if (options.timestep_sampling.value_or(TimestepSampling::Uniform) != TimestepSampling::Uniform)
+      fail<InputError>("timestep_sampling is for flow-matching models. For this one, use timestep_bias.");
+    cumulative_odds_ = cumulative_odds(options.timestep_bias, discrete->size());
+  } else if (options.timestep_bias.strategy != TimestepBias::Strategy::None) {
+    fail<InputError>("timestep_bias is not for flow-matching models. For this one, use timestep_sampling.");
+  }
+}
 
 NoisedBatch Objective::operator()(const Array& latents, Index step, Index first_index) const {
-  std::vector<Index> timesteps;
+  std::vector<double> timesteps;
   std::vector<Array> noise;
   for (Index row = 0; row < latents.shape().front(); ++row) {
-    timesteps.push_back(draw_timestep(step, first_index + row));
+    timesteps.push_back(draw_timestep(latents.shape(), step, first_index + row));
     noise.push_back(draw_noise(latents.row(row).shape(), step, first_index + row));
   }
   return mix(latents, stack(noise), timesteps);
 }
 
-NoisedBatch Objective::mix(const Array& latents, const Array& noise, std::span<const Index> timesteps) const {
+NoisedBatch Objective::mix(const Array& latents, const Array& noise,
+                           std::span<const double> timesteps) const {
   const Index batch = std::ssize(timesteps);
   if (noise.shape() != latents.shape() || latents.shape().front() != batch) {
     fail("Latents {} do not match noise {} and {} timesteps.", to_string(latents.shape()),
@@ -75,24 +82,35 @@ NoisedBatch Objective::mix(const Array& latents, const Array& noise, std::span<c
   std::vector<Array> targets;
   std::vector<float> weights;
   for (Index row = 0; row < batch; ++row) {
-    const NoiseLevel level = schedule_[timesteps[row]];
+    const Recipe mixture = recipe(timesteps[row]);
+    const NoiseLevel level = mixture.level;
     const Shape shape = latents.row(row).shape();
     const Values clean = to_values(latents.row(row));
     const Values epsilon = to_values(noise.row(row));
     noisy.push_back(to_array(level.alpha * clean + level.sigma * epsilon, shape));
-    targets.push_back(to_array(target_of(schedule_.prediction(), level, clean, epsilon), shape));
-    weights.push_back(static_cast<float>(loss_weight(level)));
+    targets.push_back(to_array(mixture.of_clean * clean + mixture.of_noise * epsilon, shape));
+    weights.push_back(static_cast<float>(loss_weight(mixture)));
   }
-  return {.timesteps = Array::of<Index>({batch}, {timesteps.begin(), timesteps.end()}).to(DType::F32),
+  return {.timesteps = Array::of<double>({batch}, {timesteps.begin(), timesteps.end()}).to(DType::F32),
           .noise = noise.to(DType::F32),
           .noisy_latents = stack(noisy),
           .target = stack(targets),
           .loss_weights = Array::of({batch}, weights)};
 }
 
-Index Objective::draw_timestep(Index step, Index index) const {
-  const double point = Random(options_.seed, "timestep", step, index).uniform() * cumulative_odds_.back();
-  return std::ranges::lower_bound(cumulative_odds_, point) - cumulative_odds_.begin();
+double Objective::draw_timestep(const Shape& latents, Index step, Index index) const {
+  Random random(options_.seed, "timestep", step, index);
+  const auto* flow = std::get_if<FlowSchedule>(&schedule_);
+  if (flow == nullptr) {
+    const double point = random.uniform() * cumulative_odds_.back();
+    return static_cast<double>(std::ranges::lower_bound(cumulative_odds_, point) - cumulative_odds_.begin());
+  }
+  using enum TimestepSampling;
+  const TimestepSampling sampling = options_.timestep_sampling.value_or(ResolutionShifted);
+  double time =
+      sampling == Uniform ? random.uniform() : 1 / (1 + std::exp(random.normal({}).to_vector<double>()[0]));
+  if (sampling == ResolutionShifted) time = flow->shifted(time, latents);
+  return static_cast<float>(time * FlowSchedule::kTimesteps);  // as the denoiser will see it
 }
 
 Array Objective::draw_noise(const Shape& shape, Index step, Index index) const {
@@ -107,21 +125,25 @@ Array Objective::draw_noise(const Shape& shape, Index step, Index index) const {
   return noise;
 }
 
-// Min-SNR weighs the error in the clean sample by min(SNR, gamma). The error in the noise is SNR times that
-// error already, and the error in the velocity SNR + 1 times.
-double Objective::loss_weight(NoiseLevel level) const {
-  const double gamma = options_.snr_gamma;
-  if (gamma <= 0) return 1;
-  const double snr = level.snr();
-  switch (schedule_.prediction()) {
-    case Prediction::Epsilon:
-      return snr <= gamma ? 1 : gamma / snr;
-    case Prediction::Velocity:
-      return std::min(snr, gamma) / (snr + 1);
-    case Prediction::Sample:
-      return std::min(snr, gamma);
+Objective::Recipe Objective::recipe(double timestep) const {
+  const auto* discrete = std::get_if<NoiseSchedule>(&schedule_);
+  if (discrete == nullptr) {
+    const double time = timestep / FlowSchedule::kTimesteps;
+    return {{1 - time, time}, -1, 1};
   }
-  std::unreachable();
+  const NoiseLevel level = (*discrete)[static_cast<Index>(timestep)];
+  if (discrete->prediction() == Prediction::Velocity) return {level, -level.sigma, level.alpha};
+  return discrete->prediction() == Prediction::Epsilon ? Recipe{level, 0, 1} : Recipe{level, 1, 0};
+}
+
+// Min-SNR weighs the squared error in the clean sample by min(SNR, gamma). The error in the target is
+// (of_clean - of_noise * alpha / sigma) times that error already.
+double Objective::loss_weight(const Recipe& recipe) const {
+  const auto [alpha, sigma] = recipe.level;
+  if (options_.snr_gamma <= 0) return 1;
+  const double factor = recipe.of_clean * sigma - recipe.of_noise * alpha;
+  if (factor == 0) return 1;  // the limit when pure noise is its own target
+  return std::min(alpha * alpha, options_.snr_gamma * sigma * sigma) / (factor * factor);
 }
 
 }  // namespace brume

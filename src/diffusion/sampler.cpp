@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "diffusion/flow.h"
 #include "diffusion/noise_schedule.h"
 #include "diffusion/timesteps.h"
 #include "diffusion/values.h"
@@ -236,6 +237,24 @@ class DpmSolver {
   bool plain_last_step_ = true;
 };
 
+// Euler's method on a flow, over evenly spaced times that are then shifted.
+struct FlowEuler {
+  FlowSchedule schedule;
+  Index steps;
+  Shape shape;  // of the batch
+
+  [[nodiscard]] Index evaluations() const { return steps; }
+
+  Values operator()(const Model& model, Values x) const {
+    const auto time = [&](Index left) {
+      return schedule.shifted(static_cast<double>(left) / static_cast<double>(steps), shape);
+    };
+    for (Index left = steps; left > 0; --left)
+      x += (time(left - 1) - time(left)) * model(x, time(left) * FlowSchedule::kTimesteps);
+    return x;
+  }
+};
+
 template <class Method>
 Sampler on_arrays(const Method& method) {
   const auto run = [method](const Denoiser& denoise, const Array& noise) {
@@ -258,12 +277,20 @@ std::optional<SamplerKind> sampler_of_class(std::string_view class_name) {
   if (class_name.starts_with(kFlax)) class_name.remove_prefix(kFlax.size());
   if (class_name == "DDIMScheduler") return SamplerKind::Ddim;
   if (class_name == "PNDMScheduler") return SamplerKind::Pndm;
-  if (class_name == "EulerDiscreteScheduler") return SamplerKind::Euler;
+  if (class_name == "EulerDiscreteScheduler" || class_name == "FlowMatchEulerDiscreteScheduler")
+    return SamplerKind::Euler;
   if (class_name == "DPMSolverMultistepScheduler") return SamplerKind::DpmSolver;
   return std::nullopt;
 }
 
 Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps) {
+  if (FlowSchedule::is_named_by(scheduler)) {
+    if (kind != SamplerKind::Euler)
+      fail<InputError>("This is a flow-matching model, whose only sampler is euler. Leave sampler unset.");
+    return {steps, [schedule = FlowSchedule(scheduler), steps](const Denoiser& denoise, const Array& noise) {
+              return on_arrays(FlowEuler{schedule, steps, noise.shape()}).run(denoise, noise);
+            }};
+  }
   switch (kind) {
     case SamplerKind::Ddim:
       return on_arrays(Ddim(scheduler, steps));

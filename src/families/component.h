@@ -1,51 +1,25 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-
-#include "base/model_config.h"
-#include "formats/weight_files.h"
 #include "nn/parameters.h"
 
 namespace brume {
 
 enum class Role : std::uint8_t { Denoiser, TextEncoder, ImageEncoder, ImageDecoder };
 
-// The name that a stored tensor has in a model, or nothing if the model has no use for it.
-using Renaming = std::function<std::optional<std::string>(const std::string&)>;
-
-// One folder of a diffusers model, such as "unet": its configuration and its stored tensors.
-class ComponentFolder {
- public:
-  explicit ComponentFolder(ModelFolder folder);
-
-  [[nodiscard]] const ModelConfig& config() const { return config_; }
-
-  // These fetch the weights when they are first called.
-  void check(const Parameters& parameters, const Renaming& rename);
-  void load(Engine& engine, const Parameters& parameters, const Renaming& rename);
-  void copy_weights(const Path& file, const Renaming& rename);  // as they are stored, but in one file
-
- private:
-  struct Tensors {
-    TensorTypes types;
-    std::function<Array(const std::string&)> read;
-  };
-  Tensors renamed(const Renaming& rename);
-
-  ModelFolder folder_;
-  ModelConfig config_;
-  std::optional<WeightFiles> weights_;
-};
-
-// One network of a model, and where its weights come from.
+// One network of a model, or a LoRA of one, and where its weights come from.
 struct Component {
+  enum class Kind : std::uint8_t {
+    Network,
+    OwnLora,      // the run's result
+    AppliedLora,  // from a file
+  };
+
   Role role;
+  std::string part;  // of the stored model: "unet"
   Parameters parameters;
-  ComponentFolder* folder;
-  Renaming rename;
-  bool from_scratch = false;
+  std::function<StoredTensors()> stored;  // none if the weights start afresh
+  Kind kind = Kind::Network;
+  bool may_train = false;  // whether the options ask to train it or a LoRA of it
 
   [[nodiscard]] bool trains() const { return !parameters.storage().frozen; }
   void check() const;  // that the stored tensors fit, without reading them

@@ -2,55 +2,97 @@
 
 #include <deque>
 #include <memory>
+#include <span>
 
 #include "config/options.h"
 #include "engine/compiled.h"
 #include "families/component.h"
+#include "formats/image.h"
+#include "formats/lora.h"
 
 namespace brume {
 
 enum class Purpose : std::uint8_t { Training, Sampling };
 
+// How guidance_scale reaches a model.
+enum class GuidanceKind : std::uint8_t { ClassifierFree, Embedded, None };
+
 // A model of one kind: how it encodes, conditions and denoises. Jobs know models only through this. Tensors
 // have the batch first and the channels last, and are float32 where they cross this interface.
 class Family {
  public:
-  Family() = default;
+  Family(StoredModel model, Options options, Purpose purpose);
   Family(const Family&) = delete;
   Family& operator=(const Family&) = delete;
   virtual ~Family() = default;
 
   [[nodiscard]] virtual std::string describe() const = 0;
-  [[nodiscard]] virtual const ModelConfig& scheduler() const = 0;
+  [[nodiscard]] const ModelConfig& scheduler() const { return model_.scheduler; }
+  [[nodiscard]] virtual GuidanceKind guidance() const { return GuidanceKind::ClassifierFree; }
+  [[nodiscard]] virtual bool zeroes_empty_negative_prompt() const { return false; }
 
   // One picture's latents. An InputError names the option `key` if the model cannot work at that size.
   [[nodiscard]] virtual Shape latent_shape(Index height, Index width, std::string_view key) const = 0;
 
-  [[nodiscard]] virtual Arrays tokenize(std::string_view caption) const = 0;  // without a batch axis
+  // In training, every batch gets the same length.
+  [[nodiscard]] virtual Arrays tokenize(std::span<const std::string> captions, Purpose purpose) const = 0;
   [[nodiscard]] virtual bool truncates(std::string_view caption) const = 0;
 
   // Tokens -> the denoiser's conditioning.
   [[nodiscard]] virtual NamedTensors encode_text(const NamedTensors& tokens) const = 0;
+  // The rest of one picture's conditioning, without a batch axis.
+  [[nodiscard]] virtual Arrays condition(const Geometry& /*geometry*/, double /*guidance*/) const {
+    return {};
+  }
+
   // "pixels" -> the "mean" of the scaled latents, and their "deviation" unless it is zero.
   [[nodiscard]] virtual NamedTensors encode_pixels(Tensor pixels) const = 0;
   [[nodiscard]] virtual Tensor decode(Tensor latents) const = 0;
   [[nodiscard]] virtual Tensor denoise(Tensor noisy_latents, Tensor timesteps,
                                        const NamedTensors& conditioning) const = 0;
 
-  // Writes a diffusers folder, with the trained weights from the engine and the rest as they were stored.
-  virtual void save(Engine& engine, const Path& folder) = 0;
-
   [[nodiscard]] const std::deque<Component>& components() const { return components_; }
+  [[nodiscard]] const StoredModel& pretrained() const { return model_; }
+  [[nodiscard]] ModelShapes shapes() const;
+
+  // The model with the weights that train taken from `read`. It must not outlive this object.
+  [[nodiscard]] StoredModel trained_model(const BufferReader& read) const;
+  [[nodiscard]] Lora trained_lora(const BufferReader& read) const;
+
+  // These two come before anything is traced. The first starts from lora_init, or from no change.
+  void add_own_lora();
+  void apply_lora(const Lora& lora, double strength);
 
  protected:
+  // Adds a component for one of the model's parts, and gives the place to build it at.
+  Scope add_denoiser(const std::string& part);
+  Scope add_text_encoder(const std::string& part, bool can_train = true);
+  Scope add_frozen(Role role, const std::string& part, const std::string& name,
+                   std::function<StoredTensors()> stored);
+
+  // An InputError says that another part needs `key` of this part's configuration to suit `value`.
+  void require_fit(bool fits, const std::string& part, std::string_view key, std::string_view other,
+                   Index value) const;
+  // An InputError refuses these options, which this family has no use for, unless they are at their defaults.
+  void refuse_options(std::initializer_list<std::string_view> keys) const;
+
+  StoredModel model_;
+  Options options_;
+
+ private:
+  Scope add_network(Role role, const std::string& part, bool may_train, bool fresh);
+
+  Purpose purpose_;
   std::deque<Component> components_;
+  Lora own_lora_;  // as it starts. Layers that start afresh have only their scales.
 };
 
-// The folder, Hub repository or "builtin:NAME" that pretrained_model_name_or_path names.
-[[nodiscard]] ModelFolder open_pretrained(const Options& options);
+// The model that the options name, with the parts and settings that they replace.
+[[nodiscard]] StoredModel open_pretrained(const Options& options);
+[[nodiscard]] StoredModel with_replacements(StoredModel model, const Options& options);
 
-// Reads the configuration of whichever family the folder holds, and no weights yet.
-[[nodiscard]] std::unique_ptr<Family> open_family(const ModelFolder& folder, const Options& options,
+// Builds whichever family the model is of, with the LoRAs that the options name. It reads no model weights.
+[[nodiscard]] std::unique_ptr<Family> open_family(const StoredModel& model, const Options& options,
                                                   Purpose purpose);
 
 }  // namespace brume

@@ -2,44 +2,47 @@
 #include <ranges>
 
 #include "base/error.h"
-#include "config/built_in.h"
-#include "families/family.h"
+#include "config/lora_list.h"
+#include "families/flux/flux.h"
 #include "families/sd/stable_diffusion.h"
+#include "families/sdxl/sdxl.h"
 
 namespace brume {
 namespace {
 
 struct Entry {
   std::string_view pipeline;  // the _class_name of model_index.json
-  std::unique_ptr<Family> (*open)(const ModelFolder&, const Options&, Purpose);
+  std::unique_ptr<Family> (*open)(const StoredModel&, const Options&, Purpose);
 };
 
 constexpr auto kFamilies = std::to_array<Entry>({
     {"StableDiffusionPipeline", open_stable_diffusion},
     {"FlaxStableDiffusionPipeline", open_stable_diffusion},
+    {"StableDiffusionXLPipeline", open_sdxl},
+    {"FlaxStableDiffusionXLPipeline", open_sdxl},
+    {"FluxPipeline", open_flux},
 });
 
 }  // namespace
 
-ModelFolder open_pretrained(const Options& options) {
-  constexpr std::string_view kBuiltIn = "builtin:";
-  const std::string& name = options.pretrained_model_name_or_path;
-  if (!name.starts_with(kBuiltIn))
-    return ModelFolder::open(name,
-                             {.revision = options.revision, .token = options.hf_access_token.value_or("")});
-  auto files = built_in_files("models/" + name.substr(kBuiltIn.size()));
-  if (!files.contains("model_index.json"))
-    fail<InputError>("There is no model {}. Did you mean builtin:tiny-pixels?", name);
-  return ModelFolder::in_memory(name, std::move(files));
-}
-
-std::unique_ptr<Family> open_family(const ModelFolder& folder, const Options& options, Purpose purpose) {
-  const ModelConfig index(folder.read("model_index.json"), folder.describe("model_index.json"));
-  const auto* entry = std::ranges::find(kFamilies, index.string("_class_name", ""), &Entry::pipeline);
+std::unique_ptr<Family> open_family(const StoredModel& model, const Options& options, Purpose purpose) {
+  const auto* entry = std::ranges::find(kFamilies, model.index.string("_class_name", ""), &Entry::pipeline);
   if (entry == kFamilies.end())
-    index.refuse("_class_name",
-                 std::format("Brume reads only {:n}", std::views::transform(kFamilies, &Entry::pipeline)));
-  return entry->open(folder, options, purpose);
+    model.index.refuse("_class_name", std::format("Brume reads only {:n}",
+                                                  std::views::transform(kFamilies, &Entry::pipeline)));
+  std::unique_ptr<Family> family = entry->open(model, options, purpose);
+  const bool training = purpose == Purpose::Training;
+  if (training && options.lora && !options.trains_lora()) {
+    fail<InputError>(
+        "lora would be left out of the model that this run writes. To train that LoRA further, set "
+        "lora_init; to "
+        "train all the weights from there, first merge it with `brume export MODEL DEST --lora FILE`.");
+  }
+  if (training && options.trains_lora()) family->add_own_lora();
+  const HubAccess access{.token = options.hf_access_token.value_or("")};
+  for (const auto& [file, strength] : parse_lora_list(options.lora.value_or("")))
+    family->apply_lora(read_lora(open_lora_file(file, access), family->shapes()), strength);
+  return family;
 }
 
 }  // namespace brume

@@ -5,6 +5,7 @@
 #include <unicode/uchar.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "formats/clip_vocabulary.h"
@@ -81,14 +82,24 @@ struct ClipTokenizer::Tables {
 
 ClipTokenizer::ClipTokenizer(const ModelFolder& folder) : tables_(std::make_shared<Tables>(folder)) {}
 
-Ids ClipTokenizer::encode(std::string_view text) const {
-  Ids ids = tables_->ids_of(text);
-  ids.resize(std::min(std::ssize(ids), length() - 1));
-  ids.push_back(tables_->vocabulary.end);
-  ids.resize(length(), tables_->vocabulary.padding);
+Ids ClipTokenizer::encode(std::string_view text, Index pieces) const {
+  const Ids whole = tables_->ids_of(text);
+  const Index room = length() - 2;
+  Ids ids;
+  for (Index piece = 0; piece < pieces; ++piece) {
+    ids.push_back(whole[0]);
+    ids.append_range(whole | std::views::drop(1 + piece * room) | std::views::take(room));
+    ids.push_back(tables_->vocabulary.end);
+    ids.resize((piece + 1) * length(), tables_->vocabulary.padding);
+  }
   return ids;
 }
 
+Index ClipTokenizer::pieces(std::string_view text) const {
+  return std::max<Index>(ceil_div(count(text) - 2, std::max<Index>(length() - 2, 1)), 1);
+}
+
+Index ClipTokenizer::end_token() const { return tables_->vocabulary.end; }
 Index ClipTokenizer::count(std::string_view text) const { return std::ssize(tables_->ids_of(text)) + 1; }
 Index ClipTokenizer::length() const { return tables_->vocabulary.length; }
 Index ClipTokenizer::vocabulary_size() const { return tables_->vocabulary.size; }

@@ -102,6 +102,11 @@ VImage develop(const VImage& image, const Resize& resize) {
   return resize(in_srgb(image).flatten(on_white()));
 }
 
+double covering_scale(ImageSize image, ImageSize frame) {
+  return std::max(static_cast<double>(frame.width) / static_cast<double>(image.width),
+                  static_cast<double>(frame.height) / static_cast<double>(image.height));
+}
+
 // The part of a scaled image that is kept, along one of its axes.
 struct Window {
   int scaled;
@@ -140,8 +145,7 @@ Array framed(const EncodedImage& encoded, const Framing& framing) {
   Orientation turn = exif_orientation(whole);
   const Index width = turn.transpose ? framing.height : framing.width;
   const Index height = turn.transpose ? framing.width : framing.height;
-  const double scale =
-      std::max(static_cast<double>(width) / whole.width(), static_cast<double>(height) / whole.height());
+  const double scale = covering_scale({whole.height(), whole.width()}, {height, width});
   const Window x(whole.width(), scale, width, framing.crop, turn.reverse_x);
   const Window y(whole.height(), scale, height, framing.crop, turn.reverse_y);
   bool& mirrored = turn.transpose ? turn.reverse_y : turn.reverse_x;
@@ -177,9 +181,20 @@ Array read_image(const Path& file) {
   });
 }
 
-void check_image(const Path& file) {
-  const std::string bytes = read_file(file);
-  decode(file, bytes, [](const EncodedImage& encoded) { compute(encoded.shrunk(8)); });
+ImageSize check_image(const Path& file) {
+  return decode(file, read_file(file), [](const EncodedImage& encoded) {
+    compute(encoded.shrunk(8));
+    const VImage& whole = encoded.whole();
+    return exif_orientation(whole).transpose ? ImageSize{whole.width(), whole.height()}
+                                             : ImageSize{whole.height(), whole.width()};
+  });
+}
+
+Geometry geometry_of(ImageSize original, const Framing& framing) {
+  const double scale = covering_scale(original, {framing.height, framing.width});
+  const Window x(static_cast<int>(original.width), scale, framing.width, framing.crop, framing.flip);
+  const Window y(static_cast<int>(original.height), scale, framing.height, framing.crop, false);
+  return {original, y.start, x.start, {framing.height, framing.width}};
 }
 
 void check_image_name(const Path& file) {

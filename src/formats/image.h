@@ -18,6 +18,20 @@ struct Framing {
   bool flip = false;  // mirrors left and right, after cropping
 };
 
+struct ImageSize {
+  Index height = 0;
+  Index width = 0;
+};
+
+// Where a framed picture lies in its original.
+struct Geometry {
+  ImageSize original;
+  Index top = 0;  // these two are in the original as it was scaled and mirrored
+  Index left = 0;
+  ImageSize framed = original;
+};
+[[nodiscard]] Geometry geometry_of(ImageSize original, const Framing& framing);
+
 inline constexpr Index kMostImagePixels = 250'000'000;
 
 // Whether the extension, in any case, is one that images have. Decoding goes by content alone.
@@ -28,8 +42,8 @@ inline constexpr Index kMostImagePixels = 250'000'000;
 [[nodiscard]] Array read_image(const Path& file, const Framing& framing);
 [[nodiscard]] Array read_image(const Path& file);  // at its own size
 
-// Throws what read_image would, for less work.
-void check_image(const Path& file);
+// Throws what read_image would, for less work. Gives the upright size.
+ImageSize check_image(const Path& file);
 
 // Writes atomically, in the format of the extension: .png, .jpg, .jpeg or .webp.
 void write_image(const Path& file, const Array& pixels);

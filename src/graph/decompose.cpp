@@ -19,6 +19,11 @@ Tensor activation(Function function, Tensor x) {
     const Tensor sigmoid = 1 / (1 + exp(x * -1));
     return function == Silu ? x * sigmoid : sigmoid * (1 + x * (1 - sigmoid));
   }
+  if (function == TanhGelu || function == TanhGeluSlope) {
+    const Tensor sigmoid = 1 / (1 + exp(x * (-kTanhGeluLinear - x * x * kTanhGeluCubic)));
+    if (function == TanhGelu) return x * sigmoid;
+    return sigmoid * (1 + x * (1 - sigmoid) * (kTanhGeluLinear + x * x * (3 * kTanhGeluCubic)));
+  }
   if (function == Gelu) return x * (0.5 + 0.5 * apply(Erf, x / std::numbers::sqrt2));
   // Mirrored, so that it is not shared with the forward pass. A barrier would copy x out of a gated layer.
   const Tensor cumulative = 0.5 - 0.5 * apply(Erf, x / -std::numbers::sqrt2);
@@ -114,11 +119,12 @@ Tensor hash(Tensor x) {
 // keeps those values in memory instead, which takes several times as long as computing them.
 struct Decompositions {
   const Tensors& x;
+  DType result;
 
   Tensors operator()(const op::Map& op) const {
     if (op.function < Function::Silu) return {};
-    return {activation(op.function, wide(op.function == Function::SiluSlope ? barrier(x)[0] : x[0]))
-                .to(x[0].dtype())};
+    const bool repeats = op.function == Function::SiluSlope || op.function == Function::TanhGeluSlope;
+    return {activation(op.function, wide(repeats ? barrier(x)[0] : x[0])).to(x[0].dtype())};
   }
 
   Tensors operator()(const op::Attention& op) const {
@@ -144,7 +150,8 @@ struct Decompositions {
       channel_mean = first + mean_offset;
       channel_variance = maximum(mean_square - mean_offset * mean_offset, 0.0);
     }
-    const Tensor centre = axes.over_groups(channel_mean);
+    Tensor centre = axes.over_groups(channel_mean);
+    if (!op.centred) centre = x[0].graph().fill(0, centre.type());
     const Tensor apart = channel_mean - axes.to_channels(centre);
     const Tensor inverse_deviation =
         1 / sqrt(axes.over_groups(apart * apart + channel_variance) + op.epsilon);
@@ -167,12 +174,30 @@ struct Decompositions {
     const auto [dshift, dscale] = axes.over_positions(dy, dy * normalized);
     if (axes.has_positions()) std::tie(normalized, dy) = read_again();
     const auto group_mean = [&](Tensor each) { return axes.to_channels(axes.over_groups(each * x[1])); };
-    const Tensor dx = (dy * x[1] - group_mean(dshift) - normalized * group_mean(dscale)) * held[3];
+    const Tensor centred = op.forward.centred ? dy * x[1] - group_mean(dshift) : dy * x[1];
+    const Tensor dx = (centred - normalized * group_mean(dscale)) * held[3];
     const auto total = [&](Tensor each) {
       const auto positions = static_cast<double>(sizes_of(op.forward, x[0].shape()).positions);
       return sum(each, axis_range(0, each.rank() - 1)).reshape({-1}) * positions;
     };
     return {barrier({dx.to(x[0].dtype())})[0], total(dscale), total(dshift)};
+  }
+
+  Tensors operator()(const op::Rotate& op) const {
+    const Index pairs = x[0].dim(3) / 2;
+    const Tensors z = split(wide(x[0]).reshape({x[0].dim(0), x[0].dim(1), -1, pairs, 2}), -1, {1, 1});
+    const Tensors turn = split(x[1].reshape({-1, 1, pairs, 2}), -1, {1, 1});
+    const Tensor sine = op.conjugate ? turn[1] * -1 : turn[1];
+    const Tensor y = concat({z[0] * turn[0] - z[1] * sine, z[1] * turn[0] + z[0] * sine}, -1);
+    return {y.to(x[0].dtype()).reshape(x[0].shape())};
+  }
+
+  Tensors operator()(const op::Dequantize& /*op*/) const {
+    Shape blocks = x[1].shape();
+    blocks.push_back(1);
+    const Tensor steps = x[1].reshape(blocks);
+    blocks.back() = -1;
+    return {((wide(x[0]) - op::Dequantize::kZero).reshape(blocks) * steps).to(result).reshape(x[0].shape())};
   }
 
   Tensors operator()(const op::AdamW& op) const {
@@ -203,6 +228,8 @@ struct Decompositions {
 
 }  // namespace
 
-Tensors decompose(const Op& op, const Tensors& operands) { return std::visit(Decompositions{operands}, op); }
+Tensors decompose(const Node& node, const Tensors& operands) {
+  return std::visit(Decompositions{operands, node.types[0].dtype}, node.op);
+}
 
 }  // namespace brume

@@ -79,6 +79,7 @@ Tensor sqrt(Tensor x) { return apply(Function::Sqrt, x); }
 Tensor sin(Tensor x) { return apply(Function::Sin, x); }
 Tensor cos(Tensor x) { return apply(Function::Cos, x); }
 Tensor gelu(Tensor x) { return apply(Function::Gelu, x); }
+Tensor tanh_gelu(Tensor x) { return apply(Function::TanhGelu, x); }
 
 Tensor silu(Tensor x) {
   const Node& source = x.node();

@@ -61,6 +61,8 @@ struct Rules {
         return {g * apply(SiluSlope, x[0])};
       case Gelu:
         return {g * apply(GeluSlope, x[0])};
+      case TanhGelu:
+        return {g * apply(TanhGeluSlope, x[0])};
       default:
         graph.reject("an element-wise function has no gradient");
     }
@@ -104,8 +106,16 @@ struct Rules {
     const int batch = op.batch_axes;
     const int m = x[0].rank() - batch - op.inner_axes;
     const int n = x[1].rank() - batch - op.inner_axes;
-    const Tensor da = op.transpose_a ? matmul(x[1], dy[0], {batch, n, op.transpose_b, true})
-                                     : matmul(dy[0], x[1], {batch, n, false, !op.transpose_b});
+    Tensor b = x[1];
+    Tensor g = dy[0];
+    if (const Node& source = b.node(); std::holds_alternative<op::Dequantize>(source.op)) {
+      // Again, and no sooner than now: keeping the forward pass's would undo the saving.
+      const Tensors held = barrier({source.operands[0], source.operands[1], g});
+      b = dequantize(held[0], held[1], b.dtype());
+      g = held[2];
+    }
+    const Tensor da = op.transpose_a ? matmul(b, g, {batch, n, op.transpose_b, true})
+                                     : matmul(g, b, {batch, n, false, !op.transpose_b});
     const Tensor db = op.transpose_b ? matmul(dy[0], x[0], {batch, m, true, op.transpose_a})
                                      : matmul(x[0], dy[0], {batch, m, !op.transpose_a, false});
     return {da, db, bias_gradient()};
@@ -124,6 +134,10 @@ struct Rules {
 
   Tensors operator()(const op::Norm& op) const {
     return graph.add(op::NormGrad{op}, {x[0], x[1], x[2], y[1], y[2], dy[0]}, types_of_three());
+  }
+
+  Tensors operator()(const op::Rotate& op) const {
+    return {graph.add(op::Rotate{!op.conjugate}, {dy[0], x[1]}, x[0].type())};
   }
 
   Tensors operator()(const auto& /*op*/) const { return {}; }

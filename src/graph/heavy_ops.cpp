@@ -70,12 +70,27 @@ Tensor conv(Tensor x, Tensor weight, const Window& window, Tensor bias) {
 
 Tensor norm(Tensor x, Tensor scale, Tensor shift, const op::Norm& form) {
   require(is_float(x.dtype()) && form.sample_axes < x.rank() && x.dim(-1) % form.groups == 0 &&
-              scale.shape() == Shape{x.dim(-1)} && shift.shape() == scale.shape(),
+              scale.shape() == Shape{x.dim(-1)} && shift.shape() == scale.shape() &&
+              (form.centred || (form.groups == 1 && form.sample_axes + 1 == x.rank())),
           "a norm", {x, scale, shift});
   TensorType statistic{DType::F32, {x.shape().begin(), x.shape().begin() + form.sample_axes}};
   statistic.shape.push_back(form.groups);
   return x.graph().add(form, {x, scale.to(DType::F32), shift.to(DType::F32)},
                        {x.type(), statistic, statistic})[0];
+}
+
+Tensor rotate(Tensor x, Tensor turns) {
+  require(is_float(x.dtype()) && x.rank() == 4 && x.dim(3) % 2 == 0 &&
+              turns.type() == TensorType{DType::F32, {x.dim(1), x.dim(3)}},
+          "a rotation", {x, turns});
+  return x.graph().add(op::Rotate{}, {x, turns}, x.type());
+}
+
+Tensor dequantize(Tensor codes, Tensor steps, DType dtype) {
+  require(codes.dtype() == DType::U8 && steps.dtype() == DType::BF16 && codes.dim(-1) % steps.dim(-1) == 0 &&
+              codes.size() / codes.dim(-1) == steps.size() / steps.dim(-1),
+          "dequantising", {codes, steps});
+  return codes.graph().add(op::Dequantize{}, {codes, steps}, TensorType{dtype, codes.shape()});
 }
 
 Tensor attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& options) {

@@ -20,9 +20,14 @@ enum class Function : std::uint8_t {
   Select,                                       // (Bool, if true, if false)
   Convert,                                      // to the output's type; floats round to nearest
   Bitcast,                                      // between 32-bit types
-  Silu, Gelu, SiluSlope, GeluSlope,             // fused: activations and their derivatives
+  Silu, Gelu, TanhGelu,                         // fused: activations,
+  SiluSlope, GeluSlope, TanhGeluSlope,          // and their derivatives
 };
 // clang-format on
+
+// TanhGelu is x * sigmoid(x * (linear + cubic * x^2)).
+inline constexpr float kTanhGeluLinear = 1.5957691216F;  // sqrt(8 / pi)
+inline constexpr float kTanhGeluCubic = 0.044715F * kTanhGeluLinear;
 
 enum class Reduction : std::uint8_t { Sum, Max };
 
@@ -134,11 +139,23 @@ struct Norm {
   int sample_axes = 1;
   Index groups = 1;
   float epsilon = 1e-5F;
-  bool silu = false;  // applied last
+  bool silu = false;    // applied last
+  bool centred = true;  // otherwise the mean counts as zero, in a norm of one position and one group
 };
 
 struct NormGrad {  // (x, scale, shift, mean, inverse deviation, dy) -> (dx, dscale, dshift)
   Norm forward;
+};
+
+// (x [b, tokens, heads, d], F32 turns [tokens, d]) -> like x. Each two neighbours along d are a complex
+// number, which is multiplied by that of `turns`: the rotary embedding.
+struct Rotate {
+  bool conjugate = false;  // of the turns
+};
+
+// (U8 codes [..., n], BF16 steps [..., blocks]) -> floats [..., n]: (code - kZero) * the step of its block
+struct Dequantize {
+  static constexpr int kZero = 128;
 };
 
 // (the scalars below, gradient, weight, first moment, second moment, optional average) -> those after the
@@ -171,7 +188,7 @@ using Op =
     std::variant<op::Input, op::Fill, op::Table, op::Iota, op::Map, op::Reshape, op::Broadcast, op::Transpose,
                  op::Split, op::Concat, op::Reduce, op::Annotate, op::Barrier, op::Offload, op::Gather,
                  op::ScatterAdd, op::MatMul, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Attention,
-                 op::AttentionGrad, op::Norm, op::NormGrad, op::AdamW>;
+                 op::AttentionGrad, op::Norm, op::NormGrad, op::Rotate, op::Dequantize, op::AdamW>;
 
 // A product's axes, with each group flattened.
 struct MatMulSizes {

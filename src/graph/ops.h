@@ -38,6 +38,7 @@ Tensor sin(Tensor x);
 Tensor cos(Tensor x);
 Tensor silu(Tensor x);  // joins a norm that comes just before it
 Tensor gelu(Tensor x);  // the exact one
+Tensor tanh_gelu(Tensor x);
 Tensor quick_gelu(Tensor x);
 
 // Reductions give F32 and keep the reduced axes, with size 1. Those without axes give a scalar.
@@ -60,6 +61,8 @@ Tensor gather(Tensor table, Tensor ids);
 Tensor matmul(Tensor a, Tensor b, const op::MatMul& form = {}, Tensor bias = {});
 Tensor conv(Tensor x, Tensor weight, const Window& window, Tensor bias = {});
 Tensor norm(Tensor x, Tensor scale, Tensor shift, const op::Norm& form);
+Tensor rotate(Tensor x, Tensor turns);
+Tensor dequantize(Tensor codes, Tensor steps, DType dtype);
 
 struct AttentionOptions {
   std::optional<float> scale;  // 1 / sqrt(d) unless given

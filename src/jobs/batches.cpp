@@ -19,7 +19,9 @@ class LiveBatches final : public BatchSource {
   Batch next() override {
     Batch batch = decoded_.next();
     batch.distribution = encoders_.pixels({{"pixels", batch.raw.at("pixels")}});
-    if (!request_.options.train_text_encoder) batch.conditioning = encoders_.text(batch.conditioning);
+    Arrays tokens = batch.raw;
+    tokens.erase("pixels");
+    batch.conditioning.merge(request_.options.train_text_encoder ? tokens : encoders_.text(tokens));
     return batch;
   }
 
@@ -28,12 +30,15 @@ class LiveBatches final : public BatchSource {
     Batch batch;
     std::vector<Array> pixels;
     std::vector<std::string> captions;
+    std::vector<Arrays> settings;
     for (Index i = 0; i < size_; ++i) {
       const Draw draw = request_.data.draw(number * size_ + i);
       captions.push_back(batch.samples.emplace_back(request_.data.sample(draw)).caption);
       pixels.push_back(request_.data.pixels(draw));
+      settings.push_back(request_.setting(draw));
     }
-    batch.raw = batch.conditioning = encoders_.tokenize(captions);
+    batch.conditioning = stack(settings);
+    batch.raw = request_.family.tokenize(captions, Purpose::Training);
     batch.raw["pixels"] = stack(pixels);
     return batch;
   }
@@ -62,7 +67,7 @@ class SyntheticBatches final : public BatchSource {
       batch.samples.push_back(request_.data.sample(draw));
       latents.push_back(
           random.normal(request_.family.latent_shape(options.resolution, options.resolution, "resolution")));
-      Arrays& row = conditioning.emplace_back();
+      Arrays& row = conditioning.emplace_back(request_.setting(draw));
       for (const auto& [name, shape] : conditioning_)
         row[name] = draw.drop_caption ? Array(DType::F32, shape) : random.normal(shape);
     }

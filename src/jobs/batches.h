@@ -8,7 +8,7 @@ namespace brume {
 struct Batch {
   std::vector<Sample> samples;
   Arrays distribution;  // of the latents: "mean", and perhaps "deviation"
-  Arrays conditioning;  // or the tokens, if the text encoder trains
+  Arrays conditioning;  // with the tokens in place of their encodings, if the text encoder trains
   Arrays raw;           // what the encoders got, if they ran
 
   // Draws the latents. `first_index` is the batch's place in the step's global batch.
@@ -35,6 +35,10 @@ struct BatchRequest {
   Index size;   // of a batch
   Index first;  // positions
   Index end;
+
+  [[nodiscard]] Arrays setting(const Draw& draw) const {
+    return family.condition(data.geometry(draw), options.train_guidance_scale);
+  }
 };
 
 // Encodes each batch as it is needed, while threads decode the next ones.

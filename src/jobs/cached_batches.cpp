@@ -21,6 +21,7 @@ struct Variant {
 
   explicit Variant(const Draw& draw)
       : sample(draw.sample), flip(draw.flip), crop(std::floor(draw.crop * kCrops) / (kCrops - 1)) {}
+  [[nodiscard]] Draw draw() const { return {.sample = sample, .crop = crop, .flip = flip}; }
   auto operator<=>(const Variant&) const = default;
 };
 
@@ -62,14 +63,17 @@ class CachedBatches final : public BatchSource {
     Batch batch;
     std::vector<Arrays> latents;
     std::vector<Arrays> texts;
+    std::vector<Arrays> settings;
     for (Index i = 0; i < request_.size; ++i) {
       const Draw draw = request_.data.draw(position_++);
       texts.push_back(
           texts_.get(text_rows_.at(batch.samples.emplace_back(request_.data.sample(draw)).caption)));
       latents.push_back(latents_.get(latent_rows_.at(Variant(draw))));
+      settings.push_back(request_.setting(Variant(draw).draw()));
     }
     batch.distribution = concatenate(latents);
     batch.conditioning = concatenate(texts);
+    batch.conditioning.merge(stack(settings));
     return batch;
   }
 
@@ -83,14 +87,14 @@ class CachedBatches final : public BatchSource {
          ++position) {
       const Draw draw = request_.data.draw(position);
       latent_rows_[Variant(draw)];
-      text_rows_[request_.data.dataset().sample(draw.sample).caption];
+      text_rows_[request_.data.sample({draw.sample}).caption];
     }
   }
 
   void encode_captions(Encoders& encoders) {
     Progress progress("Encoding captions", std::ssize(text_rows_));
     for (auto& [caption, row] : text_rows_) {
-      row = texts_.add(encoders.text(encoders.tokenize({&caption, 1})));
+      row = texts_.add(encoders.text(request_.family.tokenize({&caption, 1}, Purpose::Training)));
       progress.update(row + 1);
     }
   }
@@ -98,10 +102,8 @@ class CachedBatches final : public BatchSource {
   void encode_pictures(Encoders& encoders) {
     const std::vector<Variant> variants(std::from_range, std::views::keys(latent_rows_));
     const int workers = request_.options.transform_images_num_proc;
-    Prefetcher<Array> decoded(0, std::ssize(variants), workers, workers, [&](Index i) {
-      return request_.data.pixels(
-          {.sample = variants[i].sample, .crop = variants[i].crop, .flip = variants[i].flip});
-    });
+    Prefetcher<Array> decoded(0, std::ssize(variants), workers, workers,
+                              [&](Index i) { return request_.data.pixels(variants[i].draw()); });
     Progress progress("Encoding images", std::ssize(variants));
     Array previous;
     for (Index done = 0, last_row = 0; Index& row : std::views::values(latent_rows_)) {

@@ -27,6 +27,7 @@ void print_memory(const Family& family, const Footprint& footprint, std::optiona
         if (footprint.buffers.contains(buffer)) group.buffers[buffer] = footprint.buffers.at(buffer);
       };
       count(weights, parameter.buffer.name);
+      if (parameter.type.dtype == DType::U8) count(weights, parameter.steps_buffer().name);
       count(gradients, Optimizer::gradient_buffer(parameter));
       for (const std::string_view prefix : Optimizer::kStatePrefixes)
         count(state, std::string(prefix) + parameter.buffer.name);

@@ -19,6 +19,10 @@ constexpr auto kTensors = "state.safetensors";
 
 }  // namespace
 
+std::string result_prefix(const Options& options) {
+  return std::string(options.ema_decay ? Optimizer::kAveragePrefix : "");
+}
+
 Checkpoint::Checkpoint(const Path& folder) try : tensors_(folder / kTensors) {
   const std::optional<Provenance> provenance = Provenance::read(folder);
   if (!provenance) fail<InputError>("brume.json is missing.");
@@ -35,9 +39,10 @@ std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run) {
 }
 
 void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine& engine,
-                      const TensorTypes& state) {
+                      const TensorTypes& state, const std::optional<Lora>& lora) {
   write_folder(run.checkpoint(provenance.steps), [&](const Path& folder) {
     write_safetensors(folder / kTensors, state, [&](const std::string& name) { return engine.read(name); });
+    if (lora) write_lora(folder / kLoraFile, *lora, LoraLayout::Everywhere);
     provenance.write(folder);
   });
   log::info("Saved {}", run.checkpoint(provenance.steps).string());
@@ -52,7 +57,7 @@ void Checkpoint::check_resumable(const Provenance& now) const {
   for (const std::string& change : provenance_.changes(now)) {
     const std::string key = change.substr(0, change.find(' '));
     if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "train_text_encoder" ||
-        (key == "ema_decay" && !same_average))
+        key.starts_with("lora_") || key == "unet_checkpoint" || (key == "ema_decay" && !same_average))
       cannot_resume(tensors_.path(), change);
     log::warn("The run continues with other options: {}.", change);
   }

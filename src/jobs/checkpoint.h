@@ -1,10 +1,14 @@
 #pragma once
 
 #include "base/safetensors.h"
+#include "formats/lora.h"
 #include "jobs/run_folder.h"
 #include "nn/optimizer.h"
 
 namespace brume {
+
+// What comes before a weight's buffer in the name of the one that is the run's result: its average, if any.
+[[nodiscard]] std::string result_prefix(const Options& options);
 
 // The state of training after some steps. Random draws and the order of samples follow from the step alone.
 class Checkpoint {
@@ -12,9 +16,9 @@ class Checkpoint {
   explicit Checkpoint(const Path& folder);  // an InputError names a damaged one
   [[nodiscard]] static std::optional<Checkpoint> newest(const RunFolder& run);
 
-  // Writes the engine's buffers `state` atomically, and then prunes older checkpoints.
+  // Writes the engine's buffers `state`, and any LoRA, atomically, and then prunes older checkpoints.
   static void save(const RunFolder& run, const Provenance& provenance, Engine& engine,
-                   const TensorTypes& state);
+                   const TensorTypes& state, const std::optional<Lora>& lora);
 
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
   [[nodiscard]] const SafetensorsFile& tensors() const { return tensors_; }

@@ -1,5 +1,7 @@
 #include "jobs/encoders.h"
 
+#include <algorithm>
+
 namespace brume {
 namespace {
 
@@ -19,18 +21,23 @@ Encoders::Encoders(Engine& engine, const Family& family)
     : text(engine, "encode_text",
            [&family](const NamedTensors& tokens) { return family.encode_text(tokens); }),
       pixels(engine, "encode_pixels",
-             [&family](const NamedTensors& in) { return family.encode_pixels(in.at("pixels")); }),
-      family_(&family) {}
+             [&family](const NamedTensors& in) { return family.encode_pixels(in.at("pixels")); }) {}
 
-Arrays Encoders::tokenize(std::span<const std::string> captions) const {
-  std::vector<Arrays> rows;
-  for (const std::string& caption : captions) rows.push_back(family_->tokenize(caption));
-  return stack(rows);
+void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {
+  for (const Component& component : family.components())
+    if (!component.trains() && std::ranges::contains(roles, component.role)) component.load(engine, 0);
+}
+
+void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {
+  for (const Component& component : family.components())
+    if (!component.trains() && std::ranges::contains(roles, component.role))
+      component.parameters.release(engine);
 }
 
 TensorTypes token_types(const Family& family, Index batch) {
   TensorTypes types;
-  for (const auto& [name, ids] : stack(std::vector(batch, family.tokenize("")))) types[name] = ids.type();
+  for (const auto& [name, ids] : family.tokenize(std::vector<std::string>(batch), Purpose::Training))
+    types[name] = ids.type();
   return types;
 }
 

@@ -11,20 +11,19 @@ class Encoders {
  public:
   Encoders(Engine& engine, const Family& family);
 
-  [[nodiscard]] Arrays tokenize(std::span<const std::string> captions) const;
-
   Compiled text;    // Family::encode_text
   Compiled pixels;  // Family::encode_pixels
-
- private:
-  const Family* family_;
 };
+
+// Of the frozen components that have these roles.
+void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
+void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
 
 // Joins each name's arrays along a new first axis, or along their own.
 [[nodiscard]] Arrays stack(std::span<const Arrays> rows);
 [[nodiscard]] Arrays concatenate(std::span<const Arrays> pieces);
 
-// What a batch of captions is before the text encoder, and after it.
+// What a training batch of captions is before the text encoder, and after it.
 [[nodiscard]] TensorTypes token_types(const Family& family, Index batch);
 [[nodiscard]] TensorTypes conditioning_types(const Family& family, Index batch);
 

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/progress.h"
+#include "base/safetensors.h"
 #include "formats/image.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
@@ -72,25 +71,23 @@ std::vector<Path> generate(const Options& options) {
     if (model.family().truncates(text))
       log::warn("The {} is too long for the text encoder, which sees only its start.", key);
   check_writable(picture_file(options, 0, std::ssize(noise)));
-  model.load(*engine, decodes);
+  for (const Component& component : model.family().components())
+    if (component.role == Role::Denoiser || component.role == Role::TextEncoder) component.check();
 
-  const auto batches = std::span(noise) | std::views::chunk(painter.batch_size());
-  Progress progress("Sampling", std::ssize(batches) * painter.evaluations());
   std::vector<Path> files;
   std::vector<Array> undecoded;
-  for (Index done = 0; const auto batch : batches) {
-    const Array latents = painter.sample(std::vector(batch.size(), options.prompt), stack(batch),
-                                         [&] { progress.update(++done); });
-    if (!is_finite(latents))
-      fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
-    if (!decodes) undecoded.push_back(channels_first(latents));
-    for (Index i = 0; decodes && i < std::ssize(batch); ++i) {
-      const Array pixels = painter.decode(latents.row(i));
-      files.push_back(picture_file(options, std::ssize(files), std::ssize(noise)));
-      write_image(files.back(), pixels);
+  const auto receive = [&](Index number, const Array& latents) {
+    if (decodes) {
+      const Array pixels = painter.decode(latents);
+      write_image(files.emplace_back(picture_file(options, number, std::ssize(noise))), pixels);
+    } else {
+      undecoded.push_back(latents);
     }
-  }
-  if (!decodes) write_safetensors(files.emplace_back(*options.output), {{"latents", concatenate(undecoded)}});
+  };
+  painter.paint(
+      options.prompt, std::ssize(noise), [&](Index number) { return noise[number]; }, decodes, receive);
+  if (!decodes)
+    write_safetensors(files.emplace_back(*options.output), {{"latents", channels_first(stack(undecoded))}});
   return files;
 }
 

@@ -1,6 +1,11 @@
 #include "jobs/painter.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/random.h"
 #include "config/values.h"
 #include "jobs/hardware.h"
@@ -18,6 +23,12 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
   if (prediction) scheduler = scheduler.with("prediction_type", json_name(*prediction));
   if (spacing) scheduler = scheduler.with("timestep_spacing", json_name(*spacing));
   if (zero_snr) scheduler = scheduler.with("rescale_betas_zero_snr", Codec<bool>::write(*zero_snr));
+  if (options.time_shift == false) scheduler = scheduler.with("shift", "1");
+  if (options.time_shift)
+    scheduler = scheduler.with("use_dynamic_shifting", Codec<bool>::write(*options.time_shift));
+  for (const auto& [key, value] :
+       {std::pair{"base_shift", options.base_shift}, {"max_shift", options.max_shift}})
+    if (value) scheduler = scheduler.with(key, std::format("{}", *value));
 
   std::optional<SamplerKind> kind = sampler_of_class(scheduler.string("_class_name", ""));
   if (options.sampler) {
@@ -30,16 +41,33 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
   return make_sampler(*kind, scheduler, options.num_inference_steps);
 }
 
+Guidance classifier_free_guidance(const Family& family, const Options& options) {
+  const bool guides =
+      family.guidance() == GuidanceKind::ClassifierFree && options.do_classifier_free_guidance;
+  const Guidance guidance{guides ? options.guidance_scale : 1, options.guidance_rescale};
+  if (!guidance.active() && (!options.negative_prompt.empty() || options.guidance_rescale > 0)) {
+    log::warn("negative_prompt and guidance_rescale have no effect {}.",
+              guides ? "unless guidance_scale is above 1" : "without classifier-free guidance");
+  }
+  if (family.guidance() == GuidanceKind::None && options.given("guidance_scale") &&
+      options.guidance_scale > 1)
+    log::warn("guidance_scale has no effect on {}.", family.describe());
+  return guidance;
+}
+
 }  // namespace
 
 Painter::Painter(Engine& engine, const Family& family, const Options& options)
-    : options_(&options),
+    : engine_(&engine),
+      family_(&family),
+      options_(&options),
+      size_{options.height.value_or(options.resolution), options.width.value_or(options.resolution)},
       batch_size_(brume::batch_size(options, engine.mesh())),
-      latent_shape_(family.latent_shape(
-          options.height.value_or(options.resolution), options.width.value_or(options.resolution),
-          options.height || options.width ? "Each of height and width" : "resolution")),
+      latent_shape_(
+          family.latent_shape(size_.height, size_.width,
+                              options.height || options.width ? "Each of height and width" : "resolution")),
       sampler_(sampler_for(family.scheduler(), options)),
-      guidance_{.scale = options.guidance_scale, .rescale = options.guidance_rescale},
+      guidance_(classifier_free_guidance(family, options)),
       encoders_(engine, family),
       denoise_(engine, "denoise",
                [&family](const NamedTensors& in) {
@@ -48,31 +76,66 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
                }),
       decode_(engine, "decode", [&family](const NamedTensors& in) {
         return NamedTensors{{"pixels", family.decode(in.at("latents"))}};
-      }) {
-  if (!guidance_.active() && (!options.negative_prompt.empty() || options.guidance_rescale > 0))
-    log::warn("negative_prompt and guidance_rescale have no effect unless guidance_scale is above 1.");
-}
+      }) {}
 
 Array Painter::noise(Index number) const {
   return Random(options_->seed, "initial latents", 0, number).normal(latent_shape_);
 }
 
-Array Painter::sample(std::span<const std::string> prompts, const Array& noise,
-                      const std::function<void()>& evaluated) {
-  // With guidance, the batch holds every picture twice: first under the negative prompt.
-  const Index copies = guidance_.active() ? 2 : 1;
-  std::vector<std::string> captions((copies - 1) * prompts.size(), options_->negative_prompt);
+// With guidance, the batch holds every picture twice: first under the negative prompt.
+Arrays Painter::condition(std::span<const std::string> prompts) {
+  const Index negatives = guidance_.active() ? std::ssize(prompts) : 0;
+  std::vector<std::string> captions(negatives, options_->negative_prompt);
   captions.append_range(prompts);
-  Arrays inputs = encoders_.text(encoders_.tokenize(captions));
+  Arrays conditioning = encoders_.text(family_->tokenize(captions, Purpose::Sampling));
+  if (options_->negative_prompt.empty() && family_->zeroes_empty_negative_prompt()) {
+    for (const auto& [name, values] : conditioning)
+      for (Index row = 0; row < negatives; ++row) std::ranges::fill(values.row(row).bytes(), std::byte{});
+  }
+  return conditioning;
+}
+
+Array Painter::sample(Arrays conditioning, const Array& noise, const std::function<void()>& evaluated) {
+  const Index copies = guidance_.active() ? 2 : 1;
+  const Index rows = copies * noise.shape()[0];
+  const Index factor = size_.height / latent_shape_[0];  // the noise may have a size of its own
+  const Geometry geometry{{noise.shape()[1] * factor, noise.shape()[2] * factor}};
+  std::ignore = family_->latent_shape(geometry.framed.height, geometry.framed.width, "The picture's size");
+  conditioning.merge(stack(std::vector(rows, family_->condition(geometry, options_->guidance_scale))));
   const auto denoise = [&](const Array& latents, float timestep) {
-    inputs["noisy_latents"] = concatenate(std::vector(copies, latents));
-    inputs["timesteps"] = Array::of({std::ssize(captions)}, std::vector(captions.size(), timestep));
-    const Array predictions = denoise_(inputs).at("prediction").reshape({copies, latents.size()});
+    conditioning["noisy_latents"] = concatenate(std::vector(copies, latents));
+    conditioning["timesteps"] = Array::of({rows}, std::vector(rows, timestep));
+    const Array predictions = denoise_(conditioning).at("prediction").reshape({copies, latents.size()});
     evaluated();
     const auto copy = [&](Index i) { return predictions.row(i).reshape(latents.shape()); };
     return guidance_.active() ? guidance_(copy(0), copy(1)) : copy(0);
   };
   return sampler_.run(denoise, noise);
+}
+
+void Painter::paint(const std::string& prompt, Index count, const std::function<Array(Index)>& noise,
+                    bool decodes, const std::function<void(Index, const Array&)>& receive) {
+  const auto size_from = [&](Index first) { return std::min(batch_size_, count - first); };
+  std::map<Index, Arrays> conditioning;  // by the size of the batch
+  load_frozen(*engine_, *family_, {Role::TextEncoder});
+  for (Index first = 0; first < count; first += batch_size_)
+    if (const Index size = size_from(first); !conditioning.contains(size))
+      conditioning[size] = condition(std::vector(size, prompt));
+  release_frozen(*engine_, *family_, {Role::TextEncoder});
+
+  load_frozen(*engine_, *family_, {Role::Denoiser});
+  if (decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
+  Progress progress("Sampling", ceil_div(count, batch_size_) * sampler_.evaluations);
+  for (Index first = 0, done = 0; first < count; first += batch_size_) {
+    std::vector<Array> rows(size_from(first));
+    for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = noise(first + i);
+    const Array latents =
+        sample(conditioning.at(size_from(first)), stack(rows), [&] { progress.update(++done); });
+    if (!std::ranges::all_of(latents.values<float>(), [](float value) { return std::isfinite(value); }))
+      fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
+    for (Index i = 0; i < std::ssize(rows); ++i) receive(first + i, latents.row(i));
+  }
+  release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
 }
 
 Array Painter::decode(const Array& latents) {

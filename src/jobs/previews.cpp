@@ -13,12 +13,20 @@ Previews::Previews(Engine& engine, const Family& family, const Options& options)
       prompts_(options.sample_prompts.empty() ? std::vector{options.prompt} : options.sample_prompts),
       painter_(engine, family, options) {}
 
+void Previews::encode_prompts() {
+  encoded_.clear();
+  for (const auto prompts : std::span(prompts_) | std::views::chunk(painter_.batch_size()))
+    encoded_.push_back(painter_.condition(prompts));
+}
+
 void Previews::draw(const RunFolder& run, Index steps_done) {
+  if (options_->train_text_encoder) encode_prompts();
   std::vector<Array> pictures;
-  for (const auto prompts : std::span(prompts_) | std::views::chunk(painter_.batch_size())) {
+  for (const auto& [prompts, conditioning] :
+       std::views::zip(std::span(prompts_) | std::views::chunk(painter_.batch_size()), encoded_)) {
     std::vector<Array> noise(prompts.size());
     for (Index i = 0; i < std::ssize(prompts); ++i) noise[i] = painter_.noise(std::ssize(pictures) + i);
-    const Array latents = painter_.sample(prompts, stack(noise));
+    const Array latents = painter_.sample(conditioning, stack(noise));
     for (Index i = 0; i < std::ssize(prompts); ++i) pictures.push_back(painter_.decode(latents.row(i)));
   }
   const Path file = run.new_sample(std::format("step-{}", steps_done), ".png");

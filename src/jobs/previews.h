@@ -14,12 +14,16 @@ class Previews {
 
   Previews(Engine& engine, const Family& family, const Options& options);
 
+  // Encodes the prompts now, for text encoders that will not change, so that they need not stay in memory.
+  void encode_prompts();
+
   void draw(const RunFolder& run, Index steps_done);
 
  private:
   const Options* options_;
   std::vector<std::string> prompts_;
   Painter painter_;
+  std::vector<Arrays> encoded_;  // for each batch
 };
 
 }  // namespace brume

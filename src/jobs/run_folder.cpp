@@ -77,7 +77,7 @@ std::optional<Provenance> Provenance::read(const Path& folder) {
 
 std::string Provenance::pretrained_model() const {
   std::error_code moved;
-  return fs::is_directory(model_folder, moved) ? model_folder : options.pretrained_model_name_or_path;
+  return fs::exists(model_folder, moved) ? model_folder : options.pretrained_model_name_or_path;
 }
 
 bool Provenance::started_from_model_of(const Options& other) const {

@@ -7,10 +7,14 @@
 
 namespace brume {
 
+inline constexpr auto kLoraFile =
+    "lora.safetensors";  // in a LoRA's run, its model folder and its checkpoints
+
 // Where a run keeps its files.
 class RunFolder {
  public:
   explicit RunFolder(const Options& options) : path_(options.output_dir / options.run_name) {}
+  explicit RunFolder(Path path) : path_(std::move(path)) {}
 
   // Makes the folder and keeps other processes from training in it, for as long as this object lives.
   void claim();

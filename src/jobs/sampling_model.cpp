@@ -1,8 +1,10 @@
 #include "jobs/sampling_model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
-#include "nn/optimizer.h"
+#include "config/lora_list.h"
 
 namespace brume {
 namespace {
@@ -16,58 +18,51 @@ bool belongs(const Provenance& provenance, const Options& options) {
   return false;
 }
 
+// Whether `lora` lists a file of the run itself, to choose its step or its strength.
+bool names_own_lora(const Options& options) {
+  const Path run = std::filesystem::weakly_canonical(RunFolder(options).path());
+  return std::ranges::any_of(parse_lora_list(options.lora.value_or("")), [&](const LoraChoice& choice) {
+    return std::ranges::starts_with(std::filesystem::weakly_canonical(expand_tilde(choice.file)), run);
+  });
+}
+
 }  // namespace
 
 SamplingModel::SamplingModel(const Options& options) {
-  const RunFolder run(options);
-  std::optional<Provenance> result = Provenance::read(run.model());
-  if (result && !belongs(*result, options)) result.reset();
-  const std::vector<Index> steps = run.checkpoints();
-  if (!steps.empty() && (!result || result->steps < steps.back()))
-    checkpoint_.emplace(run.checkpoint(steps.back()));
-
-  if (checkpoint_ && belongs(checkpoint_->provenance(), options)) {
-    // A checkpoint holds only what trains. The rest is what the run started from.
-    const Options& trained = checkpoint_->provenance().options;
-    Options merged = options;
-    merged.pretrained_model_name_or_path = checkpoint_->provenance().pretrained_model();
-    merged.revision = trained.revision;
-    if (!merged.vae) merged.vae = trained.vae;
-    if (!merged.prediction_type) merged.prediction_type = trained.prediction_type;
-    log::info("Using the weights of {}", run.checkpoint(steps.back()).string());
-    family_ = open_family(open_pretrained(merged), merged, Purpose::Sampling);
-    return;
+  const Path run = RunFolder(options).path();
+  if (const std::optional<Path> folder = TrainedWeights::newest_in(run)) {
+    TrainedWeights& trained = trained_.emplace(*folder, options.hf_access_token);
+    if (belongs(trained.provenance(), options)) {
+      log::info("Using the weights of {}, after {} steps", folder->string(), trained.provenance().steps);
+      open_trained(trained, options);
+      return;
+    }
   }
-  checkpoint_.reset();
-  if (result) {
-    log::info("Using the weights of {}, after {} steps", run.model().string(), result->steps);
-    family_ = open_family(ModelFolder::open(run.model()), options, Purpose::Sampling);
-    return;
-  }
-  const ModelFolder folder = open_pretrained(options);
-  if (options.train_new_unet && !WeightFiles::exist_in(folder / "unet"))
-    fail<InputError>("{} has no weights, and {} holds no trained ones. Run `brume train` first.",
-                     folder.name(), run.path().string());
-  if (options.given("run_name"))
-    log::warn("{} holds no trained weights for this model.", run.path().string());
-  log::info("Using the pretrained weights of {}", folder.name());
-  family_ = open_family(folder, options, Purpose::Sampling);
+  if (options.train_new_unet)
+    fail<InputError>(
+        "The model starts from random weights, and {} holds no trained ones. Run `brume train` first.",
+        run.string());
+  if (options.given("run_name")) log::warn("{} holds no trained weights for this model.", run.string());
+  const StoredModel model = open_pretrained(options);
+  log::info("Using the pretrained weights of {}", model.name);
+  family_ = open_family(model, options, Purpose::Sampling);
 }
 
-void SamplingModel::load(Engine& engine, bool with_decoder) const {
-  for (const Component& component : family_->components()) {
-    if (component.role == Role::ImageEncoder || (component.role == Role::ImageDecoder && !with_decoder))
-      continue;
-    const std::deque<Parameter>& parameters = component.parameters.all();
-    if (!checkpoint_ || !checkpoint_->tensors().types().contains(parameters.front().buffer.name)) {
-      component.load(engine, 0);
-      continue;
-    }
-    const std::string prefix(checkpoint_->provenance().options.ema_decay ? Optimizer::kAveragePrefix : "");
-    for (const Parameter& parameter : parameters)
-      parameter.write(engine,
-                      checkpoint_->tensors().read(prefix + parameter.buffer.name).to(parameter.type.dtype));
-  }
+void SamplingModel::open_trained(TrainedWeights& trained, Options options) {
+  // It reads text as it did in training, and keeps the LoRAs that it was trained on top of.
+  const Options& before = trained.provenance().options;
+  if (!options.given("clip_skip")) options.clip_skip = before.clip_skip;
+  if (!options.given("max_caption_tokens")) options.max_caption_tokens = before.max_caption_tokens;
+  if (!options.given("lora")) options.lora = before.lora;
+  // The UNet that training started from must not replace the one that it made.
+  if (options.unet_checkpoint == before.unet_checkpoint) options.unet_checkpoint.reset();
+  if (options.lightning_ckpt == before.lightning_ckpt) options.lightning_ckpt.reset();
+  if (!before.trains_lora() && (options.unet_checkpoint || options.lightning_ckpt))
+    log::warn("The UNet that the options name takes the place of the one that this run trained.");
+
+  family_ = open_family(with_replacements(trained.model(), options), options, Purpose::Sampling);
+  if (const std::optional<StoredTensors> own = trained.lora(); own && !names_own_lora(options))
+    family_->apply_lora(read_lora(*own, family_->shapes()), 1);
 }
 
 }  // namespace brume

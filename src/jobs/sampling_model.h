@@ -1,7 +1,6 @@
 #pragma once
 
-#include "families/family.h"
-#include "jobs/checkpoint.h"
+#include "jobs/trained_weights.h"
 
 namespace brume {
 
@@ -12,10 +11,11 @@ class SamplingModel {
   explicit SamplingModel(const Options& options);
 
   [[nodiscard]] const Family& family() const { return *family_; }
-  void load(Engine& engine, bool with_decoder) const;
 
  private:
-  std::optional<Checkpoint> checkpoint_;
+  void open_trained(TrainedWeights& trained, Options options);
+
+  std::optional<TrainedWeights> trained_;
   std::unique_ptr<Family> family_;
 };
 

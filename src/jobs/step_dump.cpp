@@ -26,8 +26,8 @@ void StepDump::add(const Batch& batch, const Array& latents, const NoisedBatch& 
 
 void StepDump::write(const Path& folder, Index step) const {
   Json samples;
-  for (const auto& [source, caption] : samples_)
-    samples.push_back({{"source", source}, {"caption", caption}});
+  for (const Sample& sample : samples_)
+    samples.push_back({{"source", sample.source}, {"caption", sample.caption}});
   write_safetensors(folder / std::format("step-{}.safetensors", step), concatenate(batches_));
   write_json(folder / std::format("step-{}.json", step), {{"samples", samples}});
 }

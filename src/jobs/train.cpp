@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/log.h"
-
 #include "jobs/checkpoint.h"
+#include "jobs/class_images.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/learning_rate.h"
@@ -24,22 +24,24 @@ constexpr Index kMostFailedSteps = 5;  // in a row
 
 ObjectiveOptions objective_options(const Options& options) {
   const auto& bias = options.timestep_bias;
+  const auto as_objectives = [](auto sampling) { return static_cast<TimestepSampling>(sampling); };
   return {.seed = static_cast<std::uint64_t>(options.seed),
           .timestep_bias = {static_cast<TimestepBias::Strategy>(bias.strategy), bias.multiplier, bias.begin,
                             bias.end, bias.portion},
           .noise_offset = options.noise_offset,
-          .snr_gamma = options.snr_gamma.value_or(-1)};
+          .snr_gamma = options.snr_gamma.value_or(-1),
+          .timestep_sampling = options.timestep_sampling.transform(as_objectives)};
 }
 
 void warn_of_long_captions(const TrainingData& data, const Family& family) {
   std::vector<Index> cut;
-  for (Index i = 0; i < data.size(); ++i)
-    if (family.truncates(data.dataset().sample(i).caption)) cut.push_back(i);
+  for (Index i = 0; i < data.own_size(); ++i)
+    if (family.truncates(data.sample({i}).caption)) cut.push_back(i);
   if (cut.empty()) return;
   log::warn(
       "Some captions are too long for the text encoder, which sees only their start: {} in all, starting "
-      "with that of {}.",
-      cut.size(), data.dataset().sample(cut.front()).source);
+      "with that of {}. Raise max_caption_tokens to read more.",
+      cut.size(), data.sample({cut.front()}).source);
 }
 
 class Trainer {
@@ -51,7 +53,7 @@ class Trainer {
         engine_(make_engine(options)),
         data_(options),
         family_(open_family(open_pretrained(options), options, Purpose::Training)),
-        objective_(NoiseSchedule(family_->scheduler()), objective_options(options)),
+        objective_(read_schedule(family_->scheduler()), objective_options(options)),
         programs_(*engine_, *family_, options) {
     if (Previews::wanted(options)) previews_.emplace(*engine_, *family_, options);
     for (const Component& component : family_->components()) component.check();
@@ -73,6 +75,8 @@ class Trainer {
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
     }
     if (done_ < total_) require_room(*engine_, programs_.compile());
+    if (options_.class_prompt)
+      data_.open_class_images(complete_class_images(*engine_, family_->pretrained(), options_));
     prepare_batches();
     prepare_optimizer(checkpoint);
     write_file(run_.path() / "config.yml", to_yaml(options_));
@@ -97,12 +101,6 @@ class Trainer {
     return result && result->steps >= std::max(done_, total_);
   }
 
-  void load_frozen(std::initializer_list<Role> roles) {
-    for (const Component& component : family_->components())
-      if (!component.trains() && std::ranges::contains(roles, component.role))
-        component.load(*engine_, options_.seed);
-  }
-
   // Before the denoiser is loaded, so that the encoders of a cached run are gone by then.
   void prepare_batches() {
     const BatchRequest request{options_,
@@ -113,19 +111,23 @@ class Trainer {
                                done_ * global_batch_,
                                std::max(done_, total_) * global_batch_};
     const bool cached = options_.cache_latents_text_encoder_outputs;
-    if (cached && options_.dataset_type == Options::DatasetType::Synthetic) {
-      batches_ = synthetic_batches(request);
-    } else {
-      load_frozen(
-          {Role::TextEncoder, Role::ImageEncoder, Role::ImageDecoder});  // the last only to check its values
+    const bool encodes = !cached || options_.dataset_type != Options::DatasetType::Synthetic;
+    if (encodes || previews_) load_frozen(*engine_, *family_, {Role::TextEncoder});
+    // The decoder only to check its values.
+    if (encodes) load_frozen(*engine_, *family_, {Role::ImageEncoder, Role::ImageDecoder});
+    release_frozen(*engine_, *family_, {Role::ImageDecoder});
+    if (previews_ && !options_.train_text_encoder) previews_->encode_prompts();
+    if (encodes) {
       batches_ = cached ? cached_batches(request, run_.path()) : live_batches(request);
+    } else {
+      batches_ = synthetic_batches(request);
     }
-    for (const Component& component : family_->components())
-      if (cached || component.role == Role::ImageDecoder) component.parameters.release(*engine_);
-    if (previews_) load_frozen({Role::TextEncoder, Role::ImageDecoder});
+    if (cached) release_frozen(*engine_, *family_, {Role::TextEncoder, Role::ImageEncoder});
+    if (previews_) load_frozen(*engine_, *family_, {Role::ImageDecoder});
   }
 
   void prepare_optimizer(const std::optional<Checkpoint>& checkpoint) {
+    load_frozen(*engine_, *family_, {Role::Denoiser});
     Index count = 0;
     for (const Component& component : family_->components()) {
       if (!component.trains()) continue;
@@ -148,6 +150,9 @@ class Trainer {
       const Batch batch = batches_->next();
       const Array latents = batch.latents(options_.seed, done_, first);
       const NoisedBatch noised = objective_(latents, done_, first);
+      for (Index position = done_ * global_batch_ + first;
+           float& weight : noised.loss_weights.values<float>())
+        weight *= static_cast<float>(data_.loss_weight(position++));
       const Readings results = programs_.gradients()(noised, batch.conditioning, first == 0);
       step.results.push_back(results);
       if (options_.dump_dir) dump.add(batch, latents, noised, wait_for(results));
@@ -214,9 +219,33 @@ class Trainer {
     return every ? *every > 0 && done_ % *every == 0 : Clock::now() - saved_at_ >= kBetweenCheckpoints;
   }
 
+  // A LoRA is small, so one from every save stays, whatever becomes of the checkpoints.
+  std::optional<Lora> keep_lora(const std::string& prefix) {
+    if (!options_.trains_lora()) return std::nullopt;
+    Lora lora =
+        family_->trained_lora([&](const std::string& buffer) { return engine_->read(prefix + buffer); });
+    write_lora(run_.path() / std::format("loras/step-{}.safetensors", done_), lora, LoraLayout::Everywhere);
+    return lora;
+  }
+
+  void save_result() {
+    const std::optional<Lora> lora = keep_lora("");
+    if (lora) write_lora(run_.path() / kLoraFile, *lora, LoraLayout::Everywhere);
+    write_folder(run_.model(), [&](const Path& folder) {
+      if (lora) {
+        write_lora(folder / kLoraFile, *lora, LoraLayout::Everywhere);
+      } else {
+        write_model_folder(
+            family_->trained_model([&](const std::string& buffer) { return engine_->read(buffer); }), folder);
+      }
+      provenance().write(folder);
+    });
+    log::info("Saved {}", (lora ? run_.path() / kLoraFile : run_.model()).string());
+  }
+
   void save_checkpoint() {
     if (saved_ == done_) return;
-    Checkpoint::save(run_, provenance(), *engine_, optimizer().state());
+    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(), keep_lora(result_prefix(options_)));
     saved_ = done_;
     saved_at_ = Clock::now();
   }
@@ -226,13 +255,7 @@ class Trainer {
     const bool on_schedule = options_.checkpoint_every && checkpoint_is_due();
     if ((options_.save_final_checkpoint && final_wanted) || on_schedule) save_checkpoint();
     optimizer().finish();
-    if (options_.save_model) {
-      write_folder(run_.model(), [&](const Path& folder) {
-        family_->save(*engine_, folder);
-        provenance().write(folder);
-      });
-      log::info("Saved {}", run_.model().string());
-    }
+    if (options_.save_model) save_result();
     if (previews_) previews_->draw(run_, done_);
   }
 
@@ -250,7 +273,7 @@ class Trainer {
 
   Index global_batch_ = programs_.batch_size() * options_.gradient_accumulation_steps;
   Index total_ = options_.max_train_steps.value_or(
-      ceil_div(options_.num_train_epochs.value_or(0) * data_.size(), global_batch_));
+      ceil_div(options_.num_train_epochs.value_or(0) * data_.epoch_length(), global_batch_));
   Index done_ = 0;   // steps handed to the devices
   Index saved_ = 0;  // steps in the newest checkpoint
   Clock::time_point saved_at_;

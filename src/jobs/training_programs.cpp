@@ -70,9 +70,9 @@ std::vector<const Parameters*> trained_models(const Family& family) {
 TrainStep::Model predictor(const Family& family, bool encodes_text) {
   return [&family, encodes_text](const NamedTensors& inputs) {
     NamedTensors results = encodes_text ? family.encode_text(inputs) : NamedTensors{};
-    const Tensor prediction =
-        family.denoise(inputs.at("noisy_latents"), inputs.at("timesteps"), encodes_text ? results : inputs);
-    results["prediction"] = prediction;
+    NamedTensors conditioning = inputs;
+    conditioning.insert_range(results);
+    results["prediction"] = family.denoise(inputs.at("noisy_latents"), inputs.at("timesteps"), conditioning);
     return results;
   };
 }
@@ -124,12 +124,15 @@ TrainingPrograms::TrainingPrograms(Engine& engine, const Family& family, const O
       gradients_(engine, optimizer_, predictor(family, options.train_text_encoder),
                  options.gradient_accumulation_steps, remat_policy(options)) {
   const Mesh mesh = engine.mesh();
-  const Index batch = brume::batch_size(options, mesh);
+  Index batch = brume::batch_size(options, mesh);
   check_batch(options, mesh, batch);
+  if (options.class_prompt) batch *= 2;
   check_divides(mesh, TensorParallel, head_counts(family), "heads");
   check_divides(mesh, Context, {element_count(latents_) / latents_.back()}, "tokens");
   latents_.insert(latents_.begin(), batch);
   conditioning_ = options.train_text_encoder ? token_types(family, batch) : conditioning_types(family, batch);
+  for (const auto& [name, values] : stack(std::vector(batch, family.condition({}, 0))))
+    conditioning_[name] = values.type();
 }
 
 Footprint TrainingPrograms::compile() {

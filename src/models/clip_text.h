@@ -9,26 +9,27 @@
 
 namespace brume {
 
-// transformers' CLIPTextModel.
+// transformers' CLIPTextModel and CLIPTextModelWithProjection.
 class ClipTextEncoder {
  public:
   struct Config {
     explicit Config(const ModelConfig& file);
 
-    Index vocabulary, positions, width, mlp_width, heads, layers;
+    Index vocabulary, positions, width, mlp_width, heads, layers, projected_width;
     float epsilon;
     bool quick_gelu;
   };
 
-  ClipTextEncoder(const Scope& root, const Config& config);
+  ClipTextEncoder(const Scope& root, const Config& config, bool projects = false);
 
-  // I32 [batch, tokens] -> [batch, tokens, width], computed in `dtype`
-  Tensor operator()(Tensor ids, DType dtype) const;
+  // I32 [batch, tokens] -> [batch, tokens, width] in `dtype`: the embeddings, and the result of each layer
+  [[nodiscard]] Tensors hidden_states(Tensor ids, DType dtype) const;
+  [[nodiscard]] Tensor final_norm(Tensor state) const { return final_layer_norm_(state); }
+
+  // The last state at each sample's first end token, normalised and perhaps projected: [batch, width]
+  [[nodiscard]] Tensor pooled(Tensor last_state, Tensor ids, Index end_token) const;
 
   [[nodiscard]] const Config& config() const { return config_; }
-
-  // The name that a stored tensor has in this model; nothing for the harmless extras of published files.
-  [[nodiscard]] static std::optional<std::string> native_name(const std::string& stored);
 
  private:
   struct Layer {
@@ -40,7 +41,6 @@ class ClipTextEncoder {
                         {.width = config.width,
                          .heads = config.heads,
                          .bias = true,
-                         .causal = true,
                          .names = {"q_proj", "k_proj", "v_proj", "out_proj"}}};
     LayerNorm layer_norm2{at / "layer_norm2", config.width, config.epsilon};
     Linear fc1{at / "mlp.fc1", config.width, config.mlp_width, {.out = "mlp"}};
@@ -54,6 +54,7 @@ class ClipTextEncoder {
   Embedding position_embedding_;
   std::vector<Layer> layers_;
   LayerNorm final_layer_norm_;
+  std::optional<Linear> text_projection_;
 };
 
 }  // namespace brume

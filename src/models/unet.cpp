@@ -1,6 +1,5 @@
 #include "models/unet.h"
 
-#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -18,12 +17,13 @@ T pop(std::vector<T>& stack) {
 
 UNet::UNet(const Scope& root, const UNetConfig& config)
     : config_(config),
-      time_linear_1_(root / "time_embedding.linear_1", config.levels[0].width, config.resnet.time_width),
-      time_linear_2_(root / "time_embedding.linear_2", config.resnet.time_width, config.resnet.time_width),
+      time_embedding_{root / "time_embedding", config.levels[0].width, config.resnet.time_width},
       conv_in_(root / "conv_in", config.in_channels, config.levels[0].width, kSameSize),
       conv_norm_out_(root / "conv_norm_out", config.levels[0].width, config.resnet.groups,
                      config.resnet.epsilon),
       conv_out_(root / "conv_out", config.levels[0].width, config.out_channels, kSameSize) {
+  if (config.addition)
+    add_embedding_.emplace(root / "add_embedding", config.addition->width, config.resnet.time_width);
   const Index last = std::ssize(config.levels) - 1;
   Index width = config.levels[0].width;
   std::vector skips{width};
@@ -61,21 +61,11 @@ Tensor UNet::Stage::operator()(Tensor x, Tensor time, Tensor text) const {
   return transformer ? (*transformer)(x, text) : x;
 }
 
-Tensor UNet::embed_time(Tensor timesteps, DType dtype) const {
-  constexpr double kLongestPeriod = 10000;
-  const Index count = config_.levels[0].width / 2;
-  std::vector<float> frequencies(count);
-  for (Index i = 0; i < count; ++i)
-    frequencies[i] = static_cast<float>(
-        std::pow(kLongestPeriod, -i / (static_cast<double>(count) - config_.frequency_shift)));
-  const Tensor angles = timesteps.reshape({-1, 1}) * timesteps.graph().table(Array::of({count}, frequencies));
-  const Tensors waves =
-      config_.cosines_first ? Tensors{cos(angles), sin(angles)} : Tensors{sin(angles), cos(angles)};
-  return time_linear_2_(silu(time_linear_1_(concat(waves, -1).to(dtype))));
-}
-
-Tensor UNet::operator()(Tensor x, Tensor timesteps, Tensor text) const {
-  const Tensor time = embed_time(timesteps, x.dtype());
+Tensor UNet::operator()(Tensor x, Tensor timesteps, Tensor text, Tensor pooled_text, Tensor time_ids) const {
+  Tensor time = time_embedding_(config_.time_waves(timesteps).to(x.dtype()));
+  if (add_embedding_)
+    time =
+        time + (*add_embedding_)(concat({pooled_text, config_.addition->waves(time_ids).to(x.dtype())}, -1));
   Tensors skips{x = conv_in_(x)};
   for (const Level& level : down_) {
     for (const Stage& stage : level.stages) skips.push_back(x = stage(x, time, text));

@@ -10,8 +10,9 @@ class UNet {
   UNet(const Scope& root, const UNetConfig& config);
 
   // x: [batch, height, width, channels] of any size, timesteps: F32 [batch], text: [batch, tokens,
-  // text_width]
-  Tensor operator()(Tensor x, Tensor timesteps, Tensor text) const;
+  // text_width]. With an addition, also pooled_text: [batch, width] and time_ids: F32 [batch, 6]
+  Tensor operator()(Tensor x, Tensor timesteps, Tensor text, Tensor pooled_text = {},
+                    Tensor time_ids = {}) const;
 
   [[nodiscard]] const UNetConfig& config() const { return config_; }
 
@@ -30,11 +31,10 @@ class UNet {
 
   [[nodiscard]] Stage make_stage(const Scope& block, Index number, Index in, const UNetConfig::Level& level,
                                  bool attends) const;
-  [[nodiscard]] Tensor embed_time(Tensor timesteps, DType dtype) const;
 
   UNetConfig config_;
-  Linear time_linear_1_;
-  Linear time_linear_2_;
+  Embedder time_embedding_;
+  std::optional<Embedder> add_embedding_;
   Conv2d conv_in_;
   std::vector<Level> down_;
   std::vector<Stage> middle_;

@@ -9,7 +9,6 @@ namespace {
 void refuse_other_architectures(const ModelConfig& file) {
   file.require({{"_class_name", R"("UNet2DConditionModel")"},
                 {"act_fn", R"("silu")"},
-                {"addition_embed_type", "null"},
                 {"attention_type", R"("default")"},
                 {"center_input_sample", "false"},
                 {"class_embed_type", "null"},
@@ -54,8 +53,7 @@ UNetConfig::UNetConfig(const ModelConfig& file)
       out_channels(file.integer("out_channels", 4)),
       text_width(file.integer("cross_attention_dim", 1280)),
       has_middle(!file.is_null("mid_block_type")),
-      cosines_first(file.flag("flip_sin_to_cos", true)),
-      frequency_shift(file.number("freq_shift", 0)) {
+      time_waves{0, file.flag("flip_sin_to_cos", true), file.number("freq_shift", 0)} {
   refuse_other_architectures(file);
   const std::vector<Index> widths = file.integers("block_out_channels", {320, 640, 1280, 1280});
   const std::size_t count = widths.size();
@@ -71,6 +69,13 @@ UNetConfig::UNetConfig(const ModelConfig& file)
             .epsilon = static_cast<float>(file.positive("norm_eps", 1e-5)),
             .time_width = file.integer("time_embedding_dim", 4 * widths[0])};
   if (widths[0] % 2 != 0) file.refuse("block_out_channels", "the first must be even");
+  time_waves.width = widths[0];
+  if (file.has("addition_embed_type")) {
+    file.require({{"addition_embed_type", R"("text_time")"}});
+    addition = {file.integer("projection_class_embeddings_input_dim", 2816), time_waves};
+    addition->waves.width = file.integer("addition_time_embed_dim", 256);
+    if (addition->waves.width % 2 != 0) file.refuse("addition_time_embed_dim", "it must be even");
+  }
 
   for (std::size_t i = 0; i < count; ++i) {
     const Level& level =

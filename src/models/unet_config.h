@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/model_config.h"
+#include "models/embeddings.h"
 #include "models/resnet.h"
 #include "models/spatial_transformer.h"
 
@@ -22,8 +23,14 @@ struct UNetConfig {
   std::vector<Level> levels;  // from the largest picture to the smallest
   ResnetSpec resnet{};
   bool has_middle;
-  bool cosines_first;
-  double frequency_shift;
+  Sinusoids time_waves;
+
+  // SDXL's: a pooled text and some numbers, each as waves, are added to the time embedding.
+  struct Addition {
+    Index width;  // of all that
+    Sinusoids waves;
+  };
+  std::optional<Addition> addition;
 };
 
 }  // namespace brume

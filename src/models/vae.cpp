@@ -10,10 +10,6 @@ namespace {
 constexpr Index kColours = 3;
 constexpr std::size_t kMostLevels = 8;
 
-bool is_of_decoder(const std::string& name) {
-  return name.starts_with("decoder.") || name.starts_with("post_quant_conv.");
-}
-
 // `layers` residual blocks for each width, and a resampler between one width and the next.
 std::vector<Level> make_levels(const Scope& at, const std::vector<Index>& widths, Index layers,
                                const ResnetSpec& spec, std::string_view resampler,
@@ -35,17 +31,17 @@ Config::Config(const ModelConfig& file)
       layers(file.integer("layers_per_block", 1, ModelConfig::kDepth)),
       latent_channels(file.integer("latent_channels", 4)),
       resnet{.groups = file.integer("norm_num_groups", 32), .epsilon = 1e-6F},
-      scaling_factor(file.positive("scaling_factor", 0.18215)) {
+      scaling_factor(file.positive("scaling_factor", 0.18215)),
+      shift_factor(file.number("shift_factor", 0)),
+      quant_conv(file.flag("use_quant_conv", true)),
+      post_quant_conv(file.flag("use_post_quant_conv", true)) {
   file.require({{"_class_name", R"("AutoencoderKL")"},
                 {"act_fn", R"("silu")"},
                 {"in_channels", "3"},
                 {"out_channels", "3"},
                 {"down_block_types", R"("DownEncoderBlock2D")"},
                 {"up_block_types", R"("UpDecoderBlock2D")"},
-                {"use_quant_conv", "true"},
-                {"use_post_quant_conv", "true"},
                 {"mid_block_add_attention", "true"},
-                {"shift_factor", "0"},
                 {"latents_mean", "null"},
                 {"latents_std", "null"}});
   if (widths.size() > kMostLevels) file.refuse("block_out_channels", "it may list at most 8 levels");
@@ -53,22 +49,8 @@ Config::Config(const ModelConfig& file)
     file.refuse("norm_num_groups", "it must divide each of block_out_channels");
 }
 
-std::optional<std::string> native_name(const std::string& stored) {
-  using Renaming = std::pair<std::string_view, std::string_view>;
-  for (const auto& [old, current] : {Renaming{".query.", ".to_q."},
-                                     {".key.", ".to_k."},
-                                     {".value.", ".to_v."},
-                                     {".proj_attn.", ".to_out.0."}})
-    if (const auto at = stored.find(old); at != std::string::npos)
-      return std::string(stored).replace(at, old.size(), current);
-  return stored;
-}
-
-std::optional<std::string> encoder_name(const std::string& stored) {
-  return is_of_decoder(stored) ? std::nullopt : native_name(stored);
-}
-std::optional<std::string> decoder_name(const std::string& stored) {
-  return is_of_decoder(stored) ? native_name(stored) : std::nullopt;
+bool is_of_decoder(const std::string& tensor) {
+  return tensor.starts_with("decoder.") || tensor.starts_with("post_quant_conv.");
 }
 
 Tensor Middle::operator()(Tensor x) const {
@@ -88,7 +70,8 @@ Encoder::Encoder(const Scope& root, const Config& config)
       conv_norm_out_(root / "encoder.conv_norm_out", config.widths.back(), config.resnet.groups,
                      config.resnet.epsilon),
       conv_out_(root / "encoder.conv_out", config.widths.back(), 2 * config.latent_channels, kSameSize),
-      quant_conv_(root / "quant_conv", 2 * config.latent_channels, 2 * config.latent_channels) {}
+      quant_conv_(when<Conv2d>(config.quant_conv, root / "quant_conv", 2 * config.latent_channels,
+                               2 * config.latent_channels)) {}
 
 Tensor Encoder::operator()(Tensor pixels) const {
   Tensor x = conv_in_(pixels);
@@ -96,11 +79,13 @@ Tensor Encoder::operator()(Tensor pixels) const {
     for (const ResnetBlock& resnet : level.resnets) x = resnet(x);
     if (level.resampler) x = (*level.resampler)(x);
   }
-  return quant_conv_(conv_out_(silu(conv_norm_out_(middle_(x)))));
+  x = conv_out_(silu(conv_norm_out_(middle_(x))));
+  return quant_conv_ ? (*quant_conv_)(x) : x;
 }
 
 Decoder::Decoder(const Scope& root, const Config& config)
-    : post_quant_conv_(root / "post_quant_conv", config.latent_channels, config.latent_channels),
+    : post_quant_conv_(when<Conv2d>(config.post_quant_conv, root / "post_quant_conv", config.latent_channels,
+                                    config.latent_channels)),
       conv_in_(root / "decoder.conv_in", config.latent_channels, config.widths.back(), kSameSize),
       middle_{root / "decoder.mid_block", config.widths.back(), config.resnet},
       levels_(make_levels(root / "decoder.up_blocks", {config.widths.rbegin(), config.widths.rend()},
@@ -110,7 +95,7 @@ Decoder::Decoder(const Scope& root, const Config& config)
       conv_out_(root / "decoder.conv_out", config.widths.front(), kColours, kSameSize) {}
 
 Tensor Decoder::operator()(Tensor latents) const {
-  Tensor x = middle_(conv_in_(post_quant_conv_(latents)));
+  Tensor x = middle_(conv_in_(post_quant_conv_ ? (*post_quant_conv_)(latents) : latents));
   for (const Level& level : levels_) {
     for (const ResnetBlock& resnet : level.resnets) x = resnet(x);
     if (level.resampler) x = (*level.resampler)(upsample(x, 2 * x.dim(1), 2 * x.dim(2)));

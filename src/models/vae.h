@@ -18,13 +18,11 @@ struct Config {
   std::vector<Index> widths;
   Index layers, latent_channels;
   ResnetSpec resnet;
-  double scaling_factor;
+  double scaling_factor, shift_factor;
+  bool quant_conv, post_quant_conv;
 };
 
-// The name that a stored tensor has in one half; nothing if it belongs to the other.
-[[nodiscard]] std::optional<std::string> encoder_name(const std::string& stored);
-[[nodiscard]] std::optional<std::string> decoder_name(const std::string& stored);
-[[nodiscard]] std::optional<std::string> native_name(const std::string& stored);  // in the whole
+[[nodiscard]] bool is_of_decoder(const std::string& tensor);
 
 struct Middle {
   Scope at;
@@ -57,7 +55,7 @@ class Encoder {
   Middle middle_;
   GroupNorm conv_norm_out_;
   Conv2d conv_out_;
-  Conv2d quant_conv_;
+  std::optional<Conv2d> quant_conv_;
 };
 
 class Decoder {
@@ -67,7 +65,7 @@ class Decoder {
   Tensor operator()(Tensor latents) const;  // which are not scaled
 
  private:
-  Conv2d post_quant_conv_;
+  std::optional<Conv2d> post_quant_conv_;
   Conv2d conv_in_;
   Middle middle_;
   std::vector<Level> levels_;

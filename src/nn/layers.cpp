@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "nn/adapters.h"
+
 namespace brume {
 namespace {
 
@@ -15,7 +17,8 @@ Linear::Linear(const Scope& at, Index in, Index out, const LinearOptions& option
     : weight_(&at.declare("weight", {.shape = {out, in},
                                      .init = uniform_for(in),
                                      .axes = {options.out, options.in},
-                                     .parts = options.parts})),
+                                     .parts = options.parts,
+                                     .multiplies = true})),
       bias_(options.bias ? &at.declare("bias", {.shape = {out},
                                                 .init = uniform_for(in),
                                                 .axes = {options.out},
@@ -23,23 +26,28 @@ Linear::Linear(const Scope& at, Index in, Index out, const LinearOptions& option
                          : nullptr) {}
 
 Tensor Linear::operator()(Tensor x) const {
-  const Tensor weight = (*weight_)(x.graph()).to(x.dtype());
-  return matmul(x, weight, {.transpose_b = true}, bias_ != nullptr ? (*bias_)(x.graph()) : Tensor{});
+  const auto product = [&](Tensor weight, Tensor bias = {}) {
+    return matmul(x, weight, {.transpose_b = true}, bias);
+  };
+  const Tensor weight = (*weight_)(x.graph(), x.dtype());
+  return with_adapters(product(weight, bias_ != nullptr ? (*bias_)(x.graph()) : Tensor{}), *weight_, product);
 }
 
 Conv2d::Conv2d(const Scope& at, Index in, Index out, const ConvOptions& options)
     : weight_(&at.declare("weight", {.shape = {out, in, options.kernel, options.kernel},
                                      .init = uniform_for(in * options.kernel * options.kernel),
                                      .axes = {"out_channels", "", "", "in_channels"},
-                                     .channels_last = true})),
+                                     .channels_last = true,
+                                     .multiplies = true})),
       bias_(&at.declare("bias", {.shape = {out}, .init = weight_->spec.init})),
       window_{.strides = Shape(2, options.stride),
               .pad_before = Shape(2, options.pad),
               .pad_after = Shape(2, options.pad_after.value_or(options.pad))} {}
 
 Tensor Conv2d::operator()(Tensor x) const {
-  const Tensor weight = (*weight_)(x.graph()).to(x.dtype());
-  return conv(x, weight, window_, (*bias_)(x.graph()));
+  const auto product = [&](Tensor weight, Tensor bias = {}) { return conv(x, weight, window_, bias); };
+  const Tensor weight = (*weight_)(x.graph(), x.dtype());
+  return with_adapters(product(weight, (*bias_)(x.graph())), *weight_, product);
 }
 
 GroupNorm::GroupNorm(const Scope& at, Index channels, Index groups, float epsilon)
@@ -54,6 +62,21 @@ Tensor GroupNorm::normalize(Tensor x, int sample_axes) const {
   const Tensor scale = (*weight_)(x.graph());
   return norm(x, scale, (*bias_)(x.graph()),
               {.sample_axes = sample_axes, .groups = groups_, .epsilon = epsilon_});
+}
+
+RmsNorm::RmsNorm(const Scope& at, Index channels, float epsilon)
+    : weight_(&at.declare("weight", {.shape = {channels}, .init = {.value = 1}})), epsilon_(epsilon) {}
+
+Tensor RmsNorm::operator()(Tensor x) const {
+  const Tensor scale = (*weight_)(x.graph());
+  return norm(x, scale, x.graph().fill(0, scale.type()),
+              {.sample_axes = x.rank() - 1, .epsilon = epsilon_, .centred = false});
+}
+
+Tensor plain_layer_norm(Tensor x, float epsilon) {
+  const TensorType each{DType::F32, {x.dim(-1)}};
+  const Tensor ones = x.graph().fill(1, each);
+  return norm(x, ones, x.graph().fill(0, each), {.sample_axes = x.rank() - 1, .epsilon = epsilon});
 }
 
 Embedding::Embedding(const Scope& at, Index rows, Index width, float deviation)

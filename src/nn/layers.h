@@ -66,6 +66,18 @@ class LayerNorm : GroupNorm {
   Tensor operator()(Tensor x) const { return normalize(x, x.rank() - 1); }  // [..., channels]
 };
 
+[[nodiscard]] Tensor plain_layer_norm(Tensor x, float epsilon);  // without weights
+
+class RmsNorm {
+ public:
+  RmsNorm(const Scope& at, Index channels, float epsilon = 1e-6F);
+  Tensor operator()(Tensor x) const;  // [..., channels]
+
+ private:
+  const Parameter* weight_;
+  float epsilon_;
+};
+
 class Embedding {
  public:
   Embedding(const Scope& at, Index rows, Index width, float deviation = 1);

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "graph/ops.h"
+#include "nn/quantization.h"
 
 namespace brume {
 namespace {
@@ -43,6 +45,28 @@ Array initial_values(const ParameterSpec& spec, Random random) {
 
 }  // namespace
 
+Tensor Parameter::operator()(Graph& graph, DType dtype) const {
+  if (type.dtype != DType::U8) return (*this)(graph).to(dtype);
+  const Tensor codes = (*this)(graph);
+  return dequantize(codes, graph.input(steps_buffer(), steps_type(type.shape)), dtype);
+}
+
+op::Input Parameter::steps_buffer() const {
+  op::Input steps{buffer.name + "/steps", buffer.axes};
+  steps.axes.back().units = 0;
+  return steps;
+}
+
+void Parameter::write(Engine& engine, const Array& resident) const {
+  if (type.dtype != DType::U8) {
+    engine.write(buffer.name, resident.to(type.dtype), buffer.axes);
+    return;
+  }
+  const auto [codes, steps] = quantize(resident);
+  engine.write(buffer.name, codes, buffer.axes);
+  engine.write(steps_buffer().name, steps, steps_buffer().axes);
+}
+
 Array Parameter::to_resident(const Array& stored) const {
   return spec.channels_last ? channels_last(stored) : stored.reshape(type.shape);
 }
@@ -63,7 +87,8 @@ const Parameter& Parameters::declare(const std::string& name, ParameterSpec spec
   }
   op::Input buffer{.name = model_ + "/" + name, .axes = spec.axes, .constant = storage_.frozen};
   // Biases and norms are tiny and are applied in float32, so rounding frozen ones would save nothing.
-  const DType dtype = storage_.frozen && spec.shape.size() == 1 ? DType::F32 : storage_.dtype;
+  DType dtype = storage_.frozen && spec.shape.size() == 1 ? DType::F32 : storage_.dtype;
+  if (storage_.quantized && spec.multiplies && !spec.channels_last) dtype = DType::U8;
   return all_.emplace_back(name, std::move(buffer), TensorType{dtype, resident}, std::move(spec));
 }
 
@@ -73,10 +98,10 @@ Index Parameters::count() const {
   return total;
 }
 
-void Parameters::check(const TensorTypes& stored, std::string_view where) const {
+void Parameters::check(const StoredTensors& stored) const {
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
-  TensorTypes rest = stored;
+  TensorTypes rest = stored.types;
   for (const Parameter& parameter : all_) {
     const auto found = rest.extract(parameter.name);
     if (!found) {
@@ -94,44 +119,50 @@ void Parameters::check(const TensorTypes& stored, std::string_view where) const 
     fail<InputError>(
         "The tensors of {} do not fit the {} that its configuration describes.{}\n"
         "Check that the weights and config.json come from the same model.",
-        where, model_, problems);
+        stored.where, model_, problems);
 }
 
-void Parameters::load(Engine& engine, const TensorTypes& stored,
-                      const std::function<Array(const std::string&)>& read, std::string_view where) const {
-  check(stored, where);
+void Parameters::load(Engine& engine, const StoredTensors& stored) const {
+  check(stored);
   for (const Parameter& parameter : all_) {
-    const Array values = parameter.to_resident(read(parameter.name).to(parameter.type.dtype));
+    Array values = stored.read(parameter.name);
+    if (is_float(parameter.type.dtype)) {
+      values = values.to(parameter.type.dtype);
+    } else if (values.dtype() != DType::BF16) {
+      values = values.to(DType::F32);
+    }
     if (!is_finite(values))
       fail<InputError>(
           "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
           "diverged: use another copy.",
-          parameter.name, where);
-    parameter.write(engine, values);
+          parameter.name, stored.where);
+    parameter.write(engine, parameter.to_resident(values));
   }
 }
 
 void Parameters::initialize(Engine& engine, std::uint64_t seed) const {
   for (const Parameter& parameter : all_) {
     const Array values = initial_values(parameter.spec, Random(seed, parameter.buffer.name));
-    parameter.write(engine, parameter.to_resident(values.to(parameter.type.dtype)));
+    parameter.write(engine, parameter.to_resident(values));
   }
 }
 
 void Parameters::release(Engine& engine) const { engine.release(model_ + "/"); }
 
-void Parameters::save(Engine& engine, const Path& file) const {
+TensorTypes Parameters::stored_types() const {
   TensorTypes types;
-  std::map<std::string, const Parameter*> by_name;
-  for (const Parameter& parameter : all_) {
+  for (const Parameter& parameter : all_)
     types[parameter.name] = {parameter.type.dtype, parameter.spec.shape};
-    by_name[parameter.name] = &parameter;
-  }
-  const auto fetch = [&](const std::string& name) {
-    const Parameter& parameter = *by_name.at(name);
-    return parameter.to_stored(engine.read(parameter.buffer.name));
-  };
-  write_safetensors(file, types, fetch, {{"format", "pt"}});
+  return types;
+}
+
+StoredTensors Parameters::stored(const BufferReader& read) const {
+  const auto by_name = std::make_shared<std::map<std::string, const Parameter*>>();
+  for (const Parameter& parameter : all_) by_name->emplace(parameter.name, &parameter);
+  return {"the trained " + model_, stored_types(), [by_name, read](const std::string& name) {
+            const Parameter& parameter = *by_name->at(name);
+            return parameter.to_stored(read(parameter.buffer.name));
+          }};
 }
 
 Scope Scope::operator/(std::string_view name) const {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/safetensors.h"
+#include "base/stored_tensors.h"
 #include "engine/engine.h"
 #include "graph/graph.h"
 
@@ -23,7 +23,17 @@ struct ParameterSpec {
   Init init;
   AxisNames axes;              // in the resident order
   bool channels_last = false;  // resident with axis 1 moved to the end, as convolutions want
-  Index parts = 1;  // resident with axis 0 as [parts, rest], so that each part is sharded by itself
+  Index parts = 1;          // resident with axis 0 as [parts, rest], so that each part is sharded by itself
+  bool multiplies = false;  // it is the weight of a linear layer or a convolution
+};
+
+struct Parameter;
+
+// Adds scale * up * down to a weight, without ever forming the sum.
+struct Adapter {
+  const Parameter* down;
+  const Parameter* up;
+  double scale;
 };
 
 // One weight of a model. Its values live in the engine's buffer "<model>/<name>".
@@ -32,13 +42,14 @@ struct Parameter {
   op::Input buffer;
   TensorType type;  // resident
   ParameterSpec spec;
+  std::vector<Adapter> adapters;
 
-  // Its tensor in a graph.
+  // Its tensor in a graph: as it is held, or as floats of a type.
   Tensor operator()(Graph& graph) const { return graph.input(buffer, type); }
+  Tensor operator()(Graph& graph, DType dtype) const;
 
-  void write(Engine& engine, const Array& resident) const {
-    engine.write(buffer.name, resident, buffer.axes);
-  }
+  void write(Engine& engine, const Array& resident) const;  // of any float type
+  [[nodiscard]] op::Input steps_buffer() const;             // which goes with one that is held in 8 bits
 
   // Between the layout of files and the resident one, for the weight or anything shaped like it.
   [[nodiscard]] Array to_resident(const Array& stored) const;
@@ -47,12 +58,15 @@ struct Parameter {
 
 class Scope;
 
+using BufferReader = std::function<Array(const std::string&)>;
+
 // All the weights of one model. Layers declare theirs while they are constructed, and must not outlive it.
 class Parameters {
  public:
   struct Storage {
     DType dtype = DType::F32;
     bool frozen = false;  // hold frozen weights in the type of the activations, so that they are packed once
+    bool quantized = false;  // frozen linear layers' weights are held in 8 bits instead
   };
 
   Parameters(std::string model, Storage storage) : model_(std::move(model)), storage_(storage) {}
@@ -66,18 +80,20 @@ class Parameters {
   const Parameter& declare(const std::string& name, ParameterSpec spec);
 
   [[nodiscard]] const std::deque<Parameter>& all() const { return all_; }
+  [[nodiscard]] std::deque<Parameter>& all() { return all_; }
   [[nodiscard]] Index count() const;  // of scalars
 
   // An InputError lists the tensors that `stored` lacks, has to spare or has in another shape or kind.
-  void check(const TensorTypes& stored, std::string_view where) const;
+  void check(const StoredTensors& stored) const;
 
   // Checks, then moves the tensors to the engine one at a time. One that is not finite is an InputError.
-  void load(Engine& engine, const TensorTypes& stored, const std::function<Array(const std::string&)>& read,
-            std::string_view where) const;
+  void load(Engine& engine, const StoredTensors& stored) const;
   void initialize(Engine& engine, std::uint64_t seed) const;
   void release(Engine& engine) const;
 
-  void save(Engine& engine, const Path& file) const;  // as diffusers does
+  // As diffusers stores them. `read` gives a buffer by its name. The result must not outlive this object.
+  [[nodiscard]] StoredTensors stored(const BufferReader& read) const;
+  [[nodiscard]] TensorTypes stored_types() const;
 
  private:
   std::string model_;

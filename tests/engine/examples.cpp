@@ -9,7 +9,7 @@ void build_functions(Example& example) {
   const Tensor c = example.variable({shape[1], 1}, DType::F32);
   const Tensor positive = a * a + 1;
   example.output_with_gradients(
-      concat({silu(a) * b, gelu(a) - b, quick_gelu(a), exp(a * 0.5) / positive,
+      concat({silu(a) * b, gelu(a) - b, quick_gelu(a), tanh_gelu(a * 2), exp(a * 0.5) / positive,
               apply(Function::Log, positive) + sqrt(positive), (sin(a + c) * cos(b)).to(a.dtype()),
               apply(Function::Erf, a), where(less(a, b), a * 2, b), maximum(a, b) + minimum(a, 0.25)},
              static_cast<int>(example.size(0, 2))));
@@ -144,7 +144,25 @@ void build_group_norm(Example& example) {
 }
 
 void build_layer_norm(Example& example) {
-  build_norm(example, {example.size(1, 3), example.size(1, 90), example.size(4, 130)}, {.sample_axes = 2});
+  build_norm(example, {example.size(1, 3), example.size(1, 90), example.size(4, 130)},
+             {.sample_axes = 2, .centred = example.coin()});
+}
+
+void build_rotation(Example& example) {
+  const Tensor x = example.variable(
+      {example.size(1, 3), example.size(1, 70), example.size(1, 4), 2 * example.size(1, 40)});
+  example.output_with_gradients(rotate(x, example.input(example.normal({x.dim(1), x.dim(3)}))));
+}
+
+void build_quantized_matmul(Example& example) {
+  const Index blocks = example.size(1, 4);
+  const Tensor x = example.variable({example.size(1, 30), blocks * example.size(1, 64)});
+  const Array codes(DType::U8, {8 * example.size(1, 10), x.dim(1)});
+  for (std::uint8_t& code : codes.values<std::uint8_t>())
+    code = static_cast<std::uint8_t>(example.size(0, 255));
+  const Tensor steps = example.input(example.normal({codes.shape()[0], blocks}).to(DType::BF16));
+  example.output_with_gradients(
+      matmul(x, dequantize(example.input(codes), steps, x.dtype()), {.transpose_b = true}));
 }
 
 }  // namespace brume::testing

@@ -16,5 +16,7 @@ void build_wide_convolution(Example& example);
 void build_attention(Example& example);
 void build_group_norm(Example& example);
 void build_layer_norm(Example& example);
+void build_rotation(Example& example);
+void build_quantized_matmul(Example& example);
 
 }  // namespace brume::testing

@@ -18,6 +18,8 @@ TEST_P(Conformance, WideConvolution) { check(16, build_wide_convolution); }
 TEST_P(Conformance, Attention) { check(16, build_attention); }
 TEST_P(Conformance, GroupNorm) { check(12, build_group_norm); }
 TEST_P(Conformance, LayerNorm) { check(8, build_layer_norm); }
+TEST_P(Conformance, Rotation) { check(6, build_rotation); }
+TEST_P(Conformance, QuantizedMatMul) { check(6, build_quantized_matmul); }
 
 TEST_P(Conformance, Integers) {
   check(1, [](Example& example) {
@@ -115,7 +117,7 @@ TEST(Gradients, MatchFiniteDifferences) {
   constexpr double kStep = 1e-7;
   for (const auto build :
        {build_functions, build_rearrangements, build_reductions, build_gather, build_matmul,
-        build_convolution, build_attention, build_group_norm, build_layer_norm}) {
+        build_convolution, build_attention, build_group_norm, build_layer_norm, build_rotation}) {
     for (Index seed = 0; seed < 3; ++seed) {
       Example example(seed);
       build(example);

@@ -236,7 +236,7 @@ Arrays evaluate_exactly(Graph& graph, const Arrays& inputs) {
   const auto values_of = [&](this const auto& recur, Tensor x) -> const Values& {
     if (const auto found = known.find(x); found != known.end()) return found->second;
     const Node& node = x.node();
-    if (!decompositions.contains(x.id())) decompositions[x.id()] = decompose(node.op, node.operands);
+    if (!decompositions.contains(x.id())) decompositions[x.id()] = decompose(node, node.operands);
     if (const Tensors& parts = decompositions[x.id()]; !parts.empty()) return recur(parts[x.output()]);
     Values y(x.size());
     Primitive primitive{.inputs = inputs, .self = x, .operands = node.operands, .y = y};

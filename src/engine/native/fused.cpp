@@ -1,10 +1,12 @@
-// Attention, norms and the optimiser, through our own kernels.
+// The fused operations, through our own kernels.
 #include <algorithm>
 #include <numeric>
 
 #include "engine/native/kernels/adamw.h"
 #include "engine/native/kernels/attention.h"
+#include "engine/native/kernels/dequantize.h"
 #include "engine/native/kernels/norm.h"
+#include "engine/native/kernels/rotate.h"
 #include "engine/native/lowering.h"
 
 namespace brume::native {
@@ -111,6 +113,27 @@ void lower(Lowering& lowering, const op::NormGrad& op, const Tensors& x, const T
   lowering.plan().steps.push_back({in, {dx, workspace}, run});
   const View sums = View::dense(workspace.slot, {DType::F32, {form.blocks(), 2, form.sizes.channels}});
   for (const int i : {0, 1}) lowering.sum_result(1 + i, sums.sliced(1, i, 1));
+}
+
+void lower(Lowering& lowering, const op::Rotate& op, const Tensors& x, const Tensors& /*y*/) {
+  const View input = lowering.dense(x[0]);
+  const View turns = lowering.dense(x[1]);
+  const View y = lowering.result(0, input.dtype);
+  const auto run = [=, type = y.type()](const Frame& frame) {
+    kernels::rotate(type, op.conjugate, frame.at(input), frame.at<float>(turns), frame.at(y));
+  };
+  lowering.plan().steps.push_back({{input, turns}, {y}, run});
+}
+
+void lower(Lowering& lowering, const op::Dequantize& /*op*/, const Tensors& x, const Tensors& y) {
+  const View codes = lowering.dense(x[0], DType::U8);
+  const View steps = lowering.dense(x[1], DType::BF16);
+  const View values = lowering.result(0, y[0].dtype());
+  const auto run = [=, type = values.type(), blocks = x[1].size()](const Frame& frame) {
+    kernels::dequantize(type, blocks, frame.at<std::uint8_t>(codes), frame.at<BFloat16>(steps),
+                        frame.at(values));
+  };
+  lowering.plan().steps.push_back({{codes, steps}, {values}, run});
 }
 
 void lower(Lowering& lowering, const op::AdamW& op, const Tensors& x, const Tensors& y) {

@@ -73,6 +73,8 @@ void lower(Lowering& lowering, const op::Attention& op, const Tensors& x, const 
 void lower(Lowering& lowering, const op::AttentionGrad& op, const Tensors& x, const Tensors& y);
 void lower(Lowering& lowering, const op::Norm& op, const Tensors& x, const Tensors& y);
 void lower(Lowering& lowering, const op::NormGrad& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::Rotate& op, const Tensors& x, const Tensors& y);
+void lower(Lowering& lowering, const op::Dequantize& op, const Tensors& x, const Tensors& y);
 void lower(Lowering& lowering, const op::AdamW& op, const Tensors& x, const Tensors& y);
 
 // lookups.cpp

@@ -52,7 +52,8 @@ Index widest_cudnn_head(const NamedValues& attributes) {
 }
 
 NamedValues gpu_flags(const Plugin& plugin, const XlaSettings& settings) {
-  NamedValues flags;
+  // Searching Triton's products takes a quarter of the compiler's time, and cuBLAS's are as fast.
+  NamedValues flags{{"xla_gpu_enable_triton_gemm", false}};
   if (const Path toolkit = nvidia_packages(plugin.file()) / "cu13"; fs::exists(toolkit / "nvvm/libdevice"))
     flags["xla_gpu_cuda_data_dir"] = toolkit.lexically_normal().string();
   if (settings.deterministic) flags["xla_gpu_deterministic_ops"] = true;

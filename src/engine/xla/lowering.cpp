@@ -106,7 +106,7 @@ Values Lowering::trace(const Values& arguments, const std::function<Tensors(cons
 
 Values Lowering::lower_node(const Node& node, const Values& x) {
   const TensorType& type = node.types[0];
-  const auto decomposed = [&] { return trace(x, [&](const Tensors& in) { return decompose(node.op, in); }); };
+  const auto decomposed = [&] { return trace(x, [&](const Tensors& in) { return decompose(node, in); }); };
   const Overloaded rules{
       [&](const op::Fill& op) { return module_.constant(op.value, type); },
       [&](const op::Table& op) { return module_.constant(op.values); },

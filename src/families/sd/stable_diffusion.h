@@ -5,7 +5,7 @@
 namespace brume {
 
 // Stable Diffusion 1 and 2: a CLIP text encoder, a UNet and a VAE. A model without a VAE works in pixels.
-[[nodiscard]] std::unique_ptr<Family> open_stable_diffusion(const ModelFolder& folder, const Options& options,
+[[nodiscard]] std::unique_ptr<Family> open_stable_diffusion(const StoredModel& model, const Options& options,
                                                             Purpose purpose);
 
 }  // namespace brume

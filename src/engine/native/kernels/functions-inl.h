@@ -31,6 +31,10 @@ struct Normal {
   }
 };
 
+HWY_INLINE Floats tanh_gelu_gate(Floats x) {
+  return sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kTanhGeluCubic, kTanhGeluLinear)));
+}
+
 // One instruction's registers. The result may be one of the arguments.
 struct Registers {
   const float* a;
@@ -129,6 +133,16 @@ inline void apply(const Loop::Instruction& instruction, const Registers& registe
       floats([](Floats x) {
         const Normal normal(x);
         return hn::MulAdd(x, normal.density, normal.cumulative);
+      });
+      break;
+    case TanhGelu:
+      floats([](Floats x) { return hn::Mul(x, tanh_gelu_gate(x)); });
+      break;
+    case TanhGeluSlope:
+      floats([](Floats x) {
+        const Floats gate = tanh_gelu_gate(x);
+        const Floats steepness = polynomial(hn::Mul(x, x), 3 * kTanhGeluCubic, kTanhGeluLinear);
+        return hn::MulAdd(hn::Mul(hn::Mul(gate, hn::Sub(splat(1), gate)), x), steepness, gate);
       });
       break;
     case Xor:

@@ -160,7 +160,8 @@ struct Norm {
       for_vectors(channels, [&](Index c, auto lanes) {
         total = hn::Add(total, load(self.x + row * channels + c, lanes));
       });
-      const float mean = self.in.mean[row] = hn::ReduceSum(kFloats, total) / static_cast<float>(channels);
+      const float mean = self.in.mean[row] =
+          self.form.op.centred ? hn::ReduceSum(kFloats, total) / static_cast<float>(channels) : 0;
       for_vectors(channels, [&](Index c, auto lanes) {
         const Floats centred = hn::Sub(load(self.x + row * channels + c, lanes), splat(mean));
         squares = hn::MulAdd(hn::IfThenElseZero(hn::FirstN(kFloats, lanes), centred), centred, squares);
@@ -213,6 +214,7 @@ struct Norm {
         plain = hn::Add(plain, g);
         weighted = hn::MulAdd(g, affine.normalized, weighted);
       });
+      if (!self.form.op.centred) plain = splat(0);
       for (Floats* total : {&plain, &weighted})
         *total = splat(hn::ReduceSum(kFloats, *total) / static_cast<float>(channels));
       for_vectors(channels, [&](Index c, auto lanes) {

@@ -41,6 +41,8 @@ HWY_INLINE Floats load(const T* from, Count lanes = {}) {
   const auto values = std::is_same_v<Count, AllLanes> ? hn::LoadU(tag, from) : hn::LoadN(tag, from, lanes);
   if constexpr (std::is_same_v<T, Bf16>)
     return hn::PromoteTo(kFloats, values);
+  else if constexpr (std::is_same_v<T, std::uint8_t>)
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, values));
   else
     return values;
 }

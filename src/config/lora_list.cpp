@@ -1,0 +1,47 @@
+#include "config/lora_list.h"
+
+#include <charconv>
+#include <cmath>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace brume {
+namespace {
+
+std::string trimmed(std::string_view text) {
+  const auto first = text.find_first_not_of(' ');
+  return first == std::string_view::npos
+             ? ""
+             : std::string(text.substr(first, text.find_last_not_of(' ') + 1 - first));
+}
+
+LoraChoice parse_choice(const std::string& text) {
+  const auto colon = text.rfind(':');
+  if (colon == std::string::npos || text.find('/', colon) != std::string::npos || is_file(text))
+    return {text};
+  const std::string number = trimmed(text.substr(colon + 1));
+  LoraChoice choice{trimmed(text.substr(0, colon))};
+  const auto [end, problem] = std::from_chars(number.data(), number.data() + number.size(), choice.strength);
+  if (problem != std::errc{} || end != number.data() + number.size() || !std::isfinite(choice.strength))
+    fail<InputError>("The LoRA {} has the scale '{:.80}'. Write a number, as in FILE:0.8.", choice.file,
+                     number);
+  return choice;
+}
+
+}  // namespace
+
+std::vector<LoraChoice> parse_lora_list(std::string_view text) {
+  if (is_file(text)) return {{std::string(text)}};  // whatever its name has in it
+  std::vector<LoraChoice> choices;
+  for (const auto part : std::views::split(text, ',')) {
+    const std::string item = trimmed(std::string_view(part));
+    if (!choices.empty() && !item.empty() && item.find_first_not_of("0123456789") == std::string::npos)
+      fail<InputError>("'{:.200}' has a decimal comma. Write scales with a point, as in FILE:0.8.", text);
+    if (!item.empty()) choices.push_back(parse_choice(item));
+  }
+  return choices;
+}
+
+}  // namespace brume

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "families/family.h"
+#include "formats/clip_tokenizer.h"
+#include "models/clip_text.h"
+#include "models/vae.h"
+
+namespace brume {
+
+// What the families of still pictures share: a VAE, without which they work in pixels, and CLIP.
+class ImageFamily : public Family {
+ public:
+  using Family::Family;
+
+  [[nodiscard]] Shape latent_shape(Index height, Index width, std::string_view key) const override;
+  [[nodiscard]] NamedTensors encode_pixels(Tensor pixels) const override;
+  [[nodiscard]] Tensor decode(Tensor latents) const override;
+
+ protected:
+  struct Clip {
+    ClipTokenizer tokenizer;
+    ClipTextEncoder encoder;
+
+    // I32 [captions, pieces * the tokenizer's length]
+    [[nodiscard]] Array tokenize(std::span<const std::string> captions, Index pieces) const;
+
+    struct Encoded {
+      Tensor states;  // [batch, tokens, width]: each piece is encoded by itself
+      Tensor pooled;  // [batch, width], of the first piece
+    };
+    // `states` come from so many layers before the last, without the final norm.
+    [[nodiscard]] Encoded operator()(Tensor ids, Index skipped, DType dtype) const;
+  };
+
+  // `suffix` is "" or "_2".
+  [[nodiscard]] Clip add_clip(const std::string& suffix, Index skipped, bool projects = false);
+  void add_vae(Index patch = 1);  // latents come in squares of this side
+
+  // How many pieces captions are read in.
+  [[nodiscard]] Index most_pieces(const Clip& clip) const;
+  [[nodiscard]] Index pieces(const Clip& clip, std::span<const std::string> captions, Purpose purpose) const;
+
+  [[nodiscard]] bool has_vae() const { return vae_.has_value(); }
+  void require_channels(const std::string& part, std::string_view key, Index channels) const;
+
+  DType dtype_ = options_.activations_dtype;
+
+ private:
+  struct Vae {
+    vae::Config config;
+    vae::Encoder encoder;
+    vae::Decoder decoder;
+  };
+
+  [[nodiscard]] Index latent_channels() const { return vae_ ? vae_->config.latent_channels : 3; }
+
+  std::optional<Vae> vae_;
+  Index patch_ = 1;
+};
+
+}  // namespace brume

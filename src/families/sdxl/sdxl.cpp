@@ -1,0 +1,84 @@
+#include "families/sdxl/sdxl.h"
+
+#include "families/image_family.h"
+#include "models/unet.h"
+
+namespace brume {
+namespace {
+
+constexpr Index kTimeIds = 6;
+
+class Sdxl final : public ImageFamily {
+ public:
+  Sdxl(const StoredModel& model, const Options& options, Purpose purpose)
+      : ImageFamily(model, options, purpose),
+        unet_(add_denoiser("unet"), UNetConfig(model.part("unet").config)),
+        first_(add_clip("", skipped_)),
+        second_(add_clip("_2", skipped_, /*projects=*/true)) {
+    add_vae();
+    refuse_options({"train_guidance_scale", "time_shift", "base_shift", "max_shift"});
+
+    const UNetConfig& unet = unet_.config();
+    require_channels("unet", "in_channels", unet.in_channels);
+    require_channels("unet", "out_channels", unet.out_channels);
+    const Index width = first_.encoder.config().width + second_.encoder.config().width;
+    require_fit(unet.text_width == width, "unet", "cross_attention_dim",
+                "the text encoders' hidden sizes add up to", width);
+    if (!unet.addition) model.part("unet").config.refuse("addition_embed_type", "SDXL needs text_time");
+    const Index added = second_.encoder.config().projected_width + kTimeIds * unet.addition->waves.width;
+    require_fit(unet.addition->width == added, "unet", "projection_class_embeddings_input_dim",
+                "the pooled text and the time ids make", added);
+    require_fit(first_.tokenizer.length() == second_.tokenizer.length(), "text_encoder_2",
+                "max_position_embeddings", "both tokenizers need a model_max_length of",
+                first_.tokenizer.length());
+  }
+
+  [[nodiscard]] std::string describe() const override { return "Stable Diffusion XL"; }
+
+  [[nodiscard]] bool zeroes_empty_negative_prompt() const override {
+    return model_.index.flag("force_zeros_for_empty_prompt", true);
+  }
+
+  [[nodiscard]] Arrays tokenize(std::span<const std::string> captions, Purpose purpose) const override {
+    const Index count = pieces(first_, captions, purpose);
+    return {{"token_ids", first_.tokenize(captions, count)},
+            {"token_ids_2", second_.tokenize(captions, count)}};
+  }
+
+  [[nodiscard]] bool truncates(std::string_view caption) const override {
+    return first_.tokenizer.pieces(caption) > most_pieces(first_);
+  }
+
+  [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
+    const Tensor first = first_(tokens.at("token_ids"), skipped_, dtype_).states;
+    const auto [second, pooled] = second_(tokens.at("token_ids_2"), skipped_, dtype_);
+    return {{"text", concat({first, second}, -1).to(DType::F32)}, {"pooled_text", pooled.to(DType::F32)}};
+  }
+
+  [[nodiscard]] Arrays condition(const Geometry& geometry, double /*guidance*/) const override {
+    const auto& [original, top, left, framed] = geometry;
+    const Shape ids{original.height, original.width, top, left, framed.height, framed.width};
+    return {{"time_ids", Array::of({kTimeIds}, ids).to(DType::F32)}};
+  }
+
+  [[nodiscard]] Tensor denoise(Tensor noisy_latents, Tensor timesteps,
+                               const NamedTensors& conditioning) const override {
+    return unet_(noisy_latents.to(dtype_), timesteps, conditioning.at("text").to(dtype_),
+                 conditioning.at("pooled_text").to(dtype_), conditioning.at("time_ids"))
+        .to(DType::F32);
+  }
+
+ private:
+  Index skipped_ = options_.clip_skip + 1;  // it never uses the last layer
+  UNet unet_;
+  Clip first_;
+  Clip second_;
+};
+
+}  // namespace
+
+std::unique_ptr<Family> open_sdxl(const StoredModel& model, const Options& options, Purpose purpose) {
+  return std::make_unique<Sdxl>(model, options, purpose);
+}
+
+}  // namespace brume

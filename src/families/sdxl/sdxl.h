@@ -1,0 +1,11 @@
+#pragma once
+
+#include "families/family.h"
+
+namespace brume {
+
+// Stable Diffusion XL: two CLIP text encoders, and a UNet that is told each picture's size and crop.
+[[nodiscard]] std::unique_ptr<Family> open_sdxl(const StoredModel& model, const Options& options,
+                                                Purpose purpose);
+
+}  // namespace brume
