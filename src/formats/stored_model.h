@@ -31,6 +31,8 @@ struct StoredModel {
   [[nodiscard]] const ModelFolder& tokenizer(const std::string& which) const;
 };
 
+[[nodiscard]] ModelConfig read_config(const ModelFolder& folder, std::string_view file);
+
 // A diffusers folder. Its small files are read now, so that none is found missing when a run is over.
 [[nodiscard]] StoredModel read_model_folder(const ModelFolder& folder);
 

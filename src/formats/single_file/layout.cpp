@@ -1,0 +1,45 @@
+#include "formats/single_file/layout.h"
+
+#include <array>
+#include <utility>
+
+namespace brume::single_file {
+
+std::string_view name_of(Kind kind) {
+  return std::array{"SD 1", "SD 2", "SDXL", "Flux"}.at(std::to_underlying(kind));
+}
+
+std::optional<Kind> kind_of(const ModelConfig& index, const std::function<ModelConfig()>& unet) {
+  const std::string pipeline = index.string("_class_name", "");
+  if (pipeline.ends_with("FluxPipeline")) return Kind::Flux;
+  if (pipeline.ends_with("StableDiffusionXLPipeline")) return Kind::Sdxl;
+  if (!pipeline.ends_with("StableDiffusionPipeline")) return std::nullopt;
+  return unet().flag("use_linear_projection", false) ? Kind::Sd2 : Kind::Sd1;
+}
+
+std::span<const Section> sections() {
+  using enum Kind;
+  static const std::vector<Section> all{
+      {"model.diffusion_model.", "unet", Network::Unet, {Sd1, Sd2, Sdxl}},
+      {"first_stage_model.", "vae", Network::Vae, {Sd1, Sd2, Sdxl}},
+      {"cond_stage_model.transformer.", "text_encoder", Network::OpenClip, {Sd1}, true},
+      {"cond_stage_model.model.", "text_encoder", Network::OpenClip, {Sd2}},
+      {"conditioner.embedders.0.transformer.", "text_encoder", Network::OpenClip, {Sdxl}, true},
+      {"conditioner.embedders.0.model.", "text_encoder", Network::OpenClip},  // SD Turbo
+      {"conditioner.embedders.1.model.", "text_encoder_2", Network::OpenClip, {Sdxl}},
+      // ComfyUI's Flux
+      {"model.diffusion_model.", "transformer", Network::Flux},
+      {"vae.", "vae", Network::Vae},
+      {"text_encoders.clip_l.transformer.", "text_encoder", Network::OpenClip},
+      {"text_encoders.t5xxl.transformer.", "text_encoder_2", std::nullopt},
+      // One network alone
+      {"", "transformer", Network::Flux, {Flux}},
+      {"", "unet", Network::Unet},
+      {"", "vae", Network::Vae},
+  };
+  return all;
+}
+
+std::string metadata_key(std::string_view what) { return "brume." + std::string(what); }
+
+}  // namespace brume::single_file

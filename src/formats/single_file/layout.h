@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/model_config.h"
+#include "formats/single_file/names.h"
+
+// Where a single file keeps what: the facts that reading and writing share.
+namespace brume::single_file {
+
+enum class Kind : std::uint8_t { Sd1, Sd2, Sdxl, Flux };
+
+[[nodiscard]] std::string_view name_of(Kind kind);  // "SD 1"
+
+// Of a diffusers model, by its model_index.json and, where that does not tell, its UNet's configuration.
+[[nodiscard]] std::optional<Kind> kind_of(const ModelConfig& index, const std::function<ModelConfig()>& unet);
+
+// The tensors of one part of a model, which are read under either kind of names.
+struct Section {
+  std::string_view prefix;
+  std::string_view part;
+  std::optional<Network> network;  // nothing for T5
+  std::vector<Kind> written_for;
+  bool written_under_diffusers_names = false;
+};
+
+[[nodiscard]] std::span<const Section> sections();  // those without a prefix come last
+
+// An empty tensor whose presence changes a setting of the scheduler.
+struct Marker {
+  std::string_view tensor;
+  std::string_view key;
+  std::string_view json;
+};
+inline constexpr Marker kVelocityMarker{"v_pred", "prediction_type", R"("v_prediction")"};
+inline constexpr Marker kZeroSnrMarker{"ztsnr", "rescale_betas_zero_snr", "true"};
+
+// SD 2 runs 23 of its text encoder's 24 layers, and diffusers keeps only those.
+inline constexpr Index kSd2TextLayers = 23;
+
+// Brume's files hold the text of each configuration as metadata: "brume.unet", "brume.scheduler".
+inline constexpr std::string_view kMetadataVersion = "1";
+[[nodiscard]] std::string metadata_key(std::string_view what);
+
+}  // namespace brume::single_file
