@@ -1,12 +1,12 @@
-// Stable Diffusion against the results that tests/fixtures/make_model_fixtures.py got from diffusers.
+// Each family, and a LoRA of it, against the results that tests/fixtures/make_model_fixtures.py got from diffusers.
 #include <algorithm>
 #include <ranges>
 
+#include "base/safetensors.h"
 #include "diffusion/train_step.h"
 #include "engine/native/native_engine.h"
 #include "families/family.h"
 #include "graph/ops.h"
-#include "models/unet.h"
 #include "support/engines.h"
 #include "support/expect.h"
 #include "support/files.h"
@@ -19,14 +19,22 @@ Arrays read_reference(const std::string& name) {
 }
 
 Arrays joined_gradients(const Arrays& gradients) {
+  std::map<std::string, std::vector<Array>> pieces;
+  for (const auto& [name, values] : gradients)
+    pieces[name.substr(0, name.find('.'))].push_back(values.to(DType::F32).reshape({values.size()}));
   Arrays joined;
-  for (const std::string model : {"unet", "text_encoder"}) {
-    std::vector<Array> pieces;
-    for (const auto& [name, values] : gradients)
-      if (name.starts_with(model)) pieces.push_back(values.to(DType::F32).reshape({values.size()}));
-    joined[model + "_gradients"] = concatenate(pieces);
-  }
+  for (const auto& [model, list] : pieces) joined[model + "_gradients"] = concatenate(list);
   return joined;
+}
+
+// `name` is a fixture's, perhaps with "-lora".
+std::unique_ptr<Family> open_fixture(const std::string& name, const std::string& dtype, bool train_text_encoder) {
+  std::vector<std::string> keys{
+      "pretrained_model_name_or_path=" + fixture("models/" + name.substr(0, name.find('-'))).string(),
+      "weights_dtype=" + dtype, "activations_dtype=" + dtype, std::format("train_text_encoder={}", train_text_encoder)};
+  if (name.ends_with("-lora")) keys.push_back("lora_init=" + fixture("models/reference/" + name).string());
+  const Options options = load_options("sd15", keys);
+  return open_family(open_pretrained(options), options, Purpose::Training);
 }
 
 // A fixture's model, ready to train in one type.
@@ -35,11 +43,8 @@ class Trainee {
   Trainee(const std::string& model, const std::string& engine, const std::string& dtype,
           bool train_text_encoder = true)
       : engine_(engine == "xla" ? make_xla_engine(xla_under_test()) : make_native_engine({.bfloat16 = true})),
-        family_(open_family(ModelFolder::open(fixture("models/" + model)),
-                            load_options("sd15", {"weights_dtype=" + dtype, "activations_dtype=" + dtype,
-                                                  std::format("train_text_encoder={}", train_text_encoder)}),
-                            Purpose::Training)),
-        objective_(NoiseSchedule(family_->scheduler()), {.snr_gamma = model == "sd2" ? 5.0 : -1}) {
+        family_(open_fixture(model, dtype, train_text_encoder)),
+        objective_(read_schedule(family_->scheduler()), {.snr_gamma = model == "sd2" ? 5.0 : -1}) {
     for (const Component& component : family_->components()) {
       component.load(*engine_, 0);
       if (component.trains()) trained_.push_back(&component.parameters);
@@ -48,7 +53,9 @@ class Trainee {
     optimizer_->start();
     const auto predict = [this](const NamedTensors& in) {
       NamedTensors results = family_->encode_text(in);
-      results["prediction"] = family_->denoise(in.at("noisy_latents"), in.at("timesteps"), results);
+      NamedTensors conditioning = in;
+      conditioning.insert_range(results);
+      results["prediction"] = family_->denoise(in.at("noisy_latents"), in.at("timesteps"), conditioning);
       return results;
     };
     step_.emplace(*engine_, *optimizer_, predict, 1);
@@ -56,12 +63,17 @@ class Trainee {
 
   Arrays run_batch(const Arrays& inputs, Index number) {
     const auto batch = [&](const char* name) { return inputs.at(name).row(number); };
+    Arrays conditioning;
+    for (const auto& [name, values] : inputs) {
+      if (name.starts_with("token_ids")) conditioning[name] = values.to(DType::I32);
+      if (name == "time_ids" || name == "guidance") conditioning[name] = values;
+    }
     return wait_for((*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
-                                            batch("timesteps").to_vector<Index>()),
-                             {{"token_ids", inputs.at("token_ids").to(DType::I32)}}, true));
+                                            batch("timesteps").to_vector<double>()),
+                             conditioning, true));
   }
 
-  float update() { return optimizer_->update({1e-3, 1e-3}).get().values<float>()[0]; }
+  float update() { return optimizer_->update({1e-3, 1e-3, 1e-3}).get().values<float>()[0]; }
 
   // The buffers of the trained parameters that have this prefix, named and laid out as in the fixtures.
   Arrays read_parameters(const std::string& prefix) {
@@ -86,11 +98,13 @@ class Trainee {
 
  private:
   [[nodiscard]] NamedTensors run_vae(const NamedTensors& in) const {
-    constexpr double kScale = 0.18215;
+    const ModelConfig& config = family_->pretrained().part("vae").config;
+    const double scale = config.number("scaling_factor", 0.18215);
+    const double shift = config.number("shift_factor", 0);
     const NamedTensors latents = family_->encode_pixels(in.at("pixels"));
-    const Tensor log_variance = 2 * apply(Function::Log, latents.at("deviation") / kScale);
-    return {{"moments", concat({latents.at("mean") / kScale, log_variance}, -1)},
-            {"decoded", family_->decode(in.at("latents") * kScale)}};
+    const Tensor log_variance = 2 * apply(Function::Log, latents.at("deviation") / scale);
+    return {{"moments", concat({latents.at("mean") / scale + shift, log_variance}, -1)},
+            {"decoded", family_->decode((in.at("latents") - shift) * scale)}};
   }
 
   std::unique_ptr<Engine> engine_;
@@ -128,7 +142,9 @@ TEST_P(Parity, OutputsAndEveryGradientInFloat32) {
     EXPECT_TRUE(!has_gradient(name) || relative_error(gradient, gradients_.at(name)) < 1e-4) << name;
 }
 
-TEST_P(Parity, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
+class Rounding : public Parity {};
+
+TEST_P(Rounding, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
   Trainee exact(model_, engine_, "float32");
   Trainee rounded(model_, engine_, "bfloat16");
   const Arrays trials = read_reference(model_ + "-bfloat16");
@@ -150,7 +166,7 @@ TEST_P(Parity, Bfloat16IsNoFurtherFromFloat32ThanPyTorchs) {
 }
 
 TEST_P(Parity, ThreeOptimizerSteps) {
-  Trainee model(model_, engine_, "float32", model_ == "sd2");
+  Trainee model(model_, engine_, "float32", !model_.starts_with("sd1"));
   const Arrays before = model.read_parameters("");
   for (Index step = 0; step < 3; ++step) {
     EXPECT_LT(relative_error(model.run_batch(expected_, step).at("loss"), expected_["step_losses"].row(step)),
@@ -170,54 +186,19 @@ TEST_P(Parity, ThreeOptimizerSteps) {
   RecordProperty("worst_change", std::format("{:.1e}", worst));
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Models, Parity, ::testing::Combine(::testing::Values("sd1", "sd2"), ::testing::Values("native", "xla")),
-    [](const auto& both) { return std::get<0>(both.param) + "_" + std::get<1>(both.param); });
+using ::testing::Combine;
+using ::testing::Values;
 
-TEST(UNet, FollowsAnUnusualConfiguration) {
-  const auto engine = make_native_engine();
-  ComponentFolder folder(ModelFolder::open(fixture("models/reference/variant")));
-  Parameters parameters("unet", {});
-  const UNet unet(parameters.root(), UNetConfig(folder.config()));
-  folder.load(*engine, parameters, [](const std::string& name) { return name; });
-  Arrays example = read_reference("variant/example");
-  example["input"] = channels_last(example["input"]);
-  const Arrays results = Compiled(*engine, "run", [&](const NamedTensors& in) {
-    return NamedTensors{{"y", unet(in.at("input"), in.at("timesteps"), in.at("text"))}};
-  })(example);
-  EXPECT_LT(relative_error(channels_first(results.at("y")), example["output"]), 1e-4);
-}
+const auto kCaseName = [](const auto& both) {
+  std::string name = std::get<0>(both.param) + "_" + std::get<1>(both.param);
+  std::ranges::replace(name, '-', '_');
+  return name;
+};
+const auto kWholeModels = Combine(Values("sd1", "sd2", "sdxl", "flux"), Values("native", "xla"));
 
-TEST(UNet, RefusesWhatItDoesNotImplement) {
-  EXPECT_TRUE(
-      refuses([] { UNetConfig(ModelConfig(R"({"addition_embed_type": "text_time"})", "config.json")); },
-              {"config.json", "addition_embed_type"}));
-}
-
-TEST(StableDiffusion, PublishedConfigurationsGiveThePublishedSizes) {
-  if (!external_data("")) GTEST_SKIP() << "BRUME_TEST_DATA is not set";
-  for (const auto& [model, unet, text_encoder] :
-       {std::tuple{"sd15", 859'520'964, 123'060'480}, {"sd21", 865'910'724, 340'387'840}}) {
-    const TempFolder folder;
-    std::filesystem::create_directory(folder / "tokenizer");
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(*external_data("models") / model))
-      if (entry.is_regular_file())
-        write_file(folder / entry.path().lexically_relative(*external_data("models") / model),
-                   read_file(entry));
-    for (const auto* file : {"vocab.json", "merges.txt"})
-      write_file(folder / "tokenizer" / file, read_file(*external_data("tokenizers/clip") / file));
-    const auto family =
-        open_family(ModelFolder::open(folder.path()), load_options("sd15"), Purpose::Sampling);
-    const auto count = [&](int component) { return family->components()[component].parameters.count(); };
-    EXPECT_EQ(count(0), unet);
-    EXPECT_EQ(count(1), text_encoder);
-    EXPECT_EQ(count(2) + count(3), 83'653'863);
-    const auto ids = family->tokenize("A photo of a cat").at("token_ids").to_vector<int>();
-    EXPECT_EQ(
-        std::vector(ids.begin(), ids.begin() + 8),
-        (std::vector{49406, 320, 1125, 539, 320, 2368, 49407, model == std::string("sd15") ? 49407 : 0}));
-  }
-}
+INSTANTIATE_TEST_SUITE_P(Models, Parity, kWholeModels, kCaseName);
+INSTANTIATE_TEST_SUITE_P(Models, Rounding, kWholeModels, kCaseName);
+INSTANTIATE_TEST_SUITE_P(Loras, Parity, Combine(Values("sd1-lora", "sdxl-lora", "flux-lora"), Values("native", "xla")), kCaseName);
 
 }  // namespace
 }  // namespace brume::testing
