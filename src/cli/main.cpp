@@ -3,11 +3,13 @@
 #include <cstdio>
 #include <new>
 #include <print>
+#include <ranges>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "config/built_in.h"
+#include "jobs/export.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 
@@ -23,12 +25,43 @@ void print_config(const Options& options) {
 }
 
 // ./brume first asks which plugin to install, with the same arguments.
+bool is_asked_for_plugin() { return environment_variable("BRUME_PRINT_PLUGIN").has_value(); }
+
 void start(void (*job)(const Options&), const Options& options) {
-  if (environment_variable("BRUME_PRINT_PLUGIN")) {
+  if (is_asked_for_plugin()) {
     std::println("{}", job == print_config ? "" : plugin_to_install(options));
   } else {
     job(options);
   }
+}
+
+// An option that takes the name of one of `values`.
+template <class T>
+void add_choice(CLI::App& command, const char* flag, std::optional<T>& chosen,
+                const std::map<std::string, T>& values, const char* help) {
+  const auto choose = [&chosen, values](const std::string& name) { chosen = values.at(name); };
+  command.add_option_function<std::string>(flag, choose, help)
+      ->check(CLI::IsMember(std::vector(std::from_range, std::views::keys(values))));
+}
+
+void add_export(CLI::App& app, ExportRequest& request) {
+  using enum ExportFormat;
+  CLI::App& command = *app.add_subcommand("export", "Converts a run, a checkpoint, a model or a LoRA");
+  command.add_option("SOURCE", request.source, "A folder, a file, or a repository on the Hub")->required();
+  command.add_option("DEST", request.destination, "A new folder or .safetensors file")->required();
+  add_choice(command, "--format", request.format,
+             {{"diffusers", Diffusers}, {"single-file", SingleFile}, {"peft", Peft}, {"kohya", Kohya}},
+             "By default, what SOURCE and the name of DEST suggest");
+  add_choice(command, "--dtype", request.dtype,
+             {{"float32", DType::F32}, {"float16", DType::F16}, {"bfloat16", DType::BF16}},
+             "By default, each tensor keeps its type");
+  command.add_option("--base", request.base, "The model that a LoRA is for, or that completes a single file");
+  command.add_option("--lora", request.loras, "PATH[:SCALE] of a LoRA to merge; may be repeated")
+      ->allow_extra_args(false);
+  command.footer("Example: brume export runs/mine mine.safetensors --dtype float16");
+  command.callback([&request] {
+    if (!is_asked_for_plugin()) export_weights(request);
+  });
 }
 
 int run(int argc, char** argv) {
@@ -58,6 +91,9 @@ int run(int argc, char** argv) {
       "sd15 compile_topology=h100x8 ici_fsdp_parallelism=-1", check);
   add("config", "Prints every effective option with its help", "sd15 > mine.yml", print_config);
 
+  ExportRequest request;
+  add_export(app, request);
+
   CLI::App* devices = app.add_subcommand("devices", "Lists the hardware, tests it, and says what to install");
   devices->add_option("OVERRIDES", overrides, "Any number of key=value, such as hardware=cpu");
   devices->callback([&] { start(list_devices, load_options("sd15", overrides)); });
@@ -67,11 +103,11 @@ int run(int argc, char** argv) {
   } catch (const CLI::ExtrasError&) {
     // Its own message repeats the arguments, and with them any token.
     const std::string first = app.remaining(/*recurse=*/true).at(0);
-    fail<InputError>(
-        "'{}' is not a command or a flag. The commands are train, generate, check, config and devices, and "
-        "options are "
-        "written key=value, without dashes.",
-        first.substr(0, first.find_first_of("=:")));
+    fail<InputError>("'{}' is not a command or a flag. {}", first.substr(0, first.find_first_of("=:")),
+                     app.got_subcommand("export")
+                         ? "`brume export` takes SOURCE, DEST, --format, --dtype, --base and --lora."
+                         : "The commands are train, generate, check, config, export and devices, and options "
+                           "are written key=value, without dashes.");
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : kBadUsage;
   }

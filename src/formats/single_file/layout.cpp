@@ -17,6 +17,10 @@ std::optional<Kind> kind_of(const ModelConfig& index, const std::function<ModelC
   return unet().flag("use_linear_projection", false) ? Kind::Sd2 : Kind::Sd1;
 }
 
+std::optional<Kind> kind_of(const StoredModel& model) {
+  return kind_of(model.index, [&] { return model.part("unet").config; });
+}
+
 std::span<const Section> sections() {
   using enum Kind;
   static const std::vector<Section> all{

@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
-#include "base/model_config.h"
 #include "formats/single_file/names.h"
+#include "formats/stored_model.h"
 
 // Where a single file keeps what: the facts that reading and writing share.
 namespace brume::single_file {
@@ -15,6 +15,7 @@ enum class Kind : std::uint8_t { Sd1, Sd2, Sdxl, Flux };
 
 // Of a diffusers model, by its model_index.json and, where that does not tell, its UNet's configuration.
 [[nodiscard]] std::optional<Kind> kind_of(const ModelConfig& index, const std::function<ModelConfig()>& unet);
+[[nodiscard]] std::optional<Kind> kind_of(const StoredModel& model);
 
 // The tensors of one part of a model, which are read under either kind of names.
 struct Section {

@@ -165,7 +165,7 @@ StoredPart read_part(const StoredTensors& file, const StoredModel& model, const 
     fail<InputError>("{} has no {}, only {:n}.", file.where, which, std::views::keys(networks));
   if (which == "unet") {
     const Kind kind = kind_of_unet(networks.at(which));
-    if (kind != kind_of(model.index, [&] { return model.part(which).config; })) {
+    if (kind != kind_of(model)) {
       fail<InputError>(
           "{} is a UNet of {}, and {} is of another family. Use the preset that it was made for.", file.where,
           name_of(kind), model.name);

@@ -72,8 +72,14 @@ void add_section(Plan& plan, const Section& section, StoredTensors tensors, Kind
 
 }  // namespace
 
+bool is_written(std::string_view part, const StoredModel& model) {
+  return std::ranges::any_of(sections(), [&, kind = kind_of(model)](const Section& section) {
+    return section.part == part && kind && std::ranges::contains(section.written_for, *kind);
+  });
+}
+
 void write_model(const StoredModel& model, const Path& file) {
-  const std::optional<Kind> kind = kind_of(model.index, [&] { return model.part("unet").config; });
+  const std::optional<Kind> kind = kind_of(model);
   if (!kind) model.index.refuse("_class_name", "only SD 1, SD 2, SDXL and Flux are written as single files");
 
   Plan plan;

@@ -8,4 +8,7 @@ namespace brume::single_file {
 // Flux's holds the transformer alone.
 void write_model(const StoredModel& model, const Path& file);
 
+// Whether that file holds the part.
+[[nodiscard]] bool is_written(std::string_view part, const StoredModel& model);
+
 }  // namespace brume::single_file

@@ -1,0 +1,199 @@
+#include "jobs/export.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "config/lora_list.h"
+#include "formats/model_source.h"
+#include "formats/precision.h"
+#include "formats/single_file/contents.h"
+#include "formats/single_file/layout.h"
+#include "formats/single_file/writing.h"
+#include "formats/tensor_file.h"
+#include "jobs/published_shapes.h"
+#include "jobs/trained_weights.h"
+
+namespace brume {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_safetensors(const Path& path) { return path.extension() == ".safetensors"; }
+
+bool is_lora_format(std::optional<ExportFormat> format) {
+  return format == ExportFormat::Peft || format == ExportFormat::Kohya;
+}
+
+void check_destination(const Path& path, std::optional<ExportFormat> format) {
+  if (path.empty()) fail<InputError>("DEST is empty. Name a new folder or .safetensors file.");
+  std::error_code absent;
+  if (fs::exists(fs::symlink_status(path, absent)))
+    fail<InputError>("{} exists, and nothing is replaced. Remove it, or choose another name.", path.string());
+  if (!is_safetensors(path) && (format == ExportFormat::SingleFile || is_weight_file_name(path.string())))
+    fail<InputError>("Files are written as safetensors, so {} must end in .safetensors.", path.string());
+  if (is_safetensors(path) && format == ExportFormat::Diffusers)
+    fail<InputError>("--format diffusers writes a folder, but {} is a file's name.", path.string());
+}
+
+// Where the weights are, if the folder is a run or one of its results that is not a model by itself.
+std::optional<Path> trained_folder(const Path& folder) {
+  if (!fs::is_directory(folder) || is_file(folder / "model_index.json")) return std::nullopt;
+  if (Provenance::read(folder)) return folder;
+  const std::optional<Path> newest = TrainedWeights::newest_in(folder);
+  if (!newest && is_file(folder / "config.yml"))
+    fail<InputError>("The run {} has saved no model or checkpoint to export.", folder.string());
+  if (newest) log::info("Exporting {}.", newest->string());
+  return newest;
+}
+
+// A model, a LoRA, or a LoRA with its base.
+class Source {
+ public:
+  explicit Source(const ExportRequest& request) : name_(request.source), base_(request.base) {
+    const std::optional<Path> file = fetch_named_file(name_);
+    if (file && single_file::is_adapter(open_tensor_file(*file).types)) lora_ = open_lora_file(name_);
+    if (const auto folder = file ? std::nullopt : trained_folder(expand_tilde(name_)))
+      lora_ = run_.emplace(*folder).lora();
+    if (!base_.empty() && !file && !lora_)
+      fail<InputError>("--base is for a LoRA or a single file, but {} is a whole model. Leave it out.",
+                       name_);
+  }
+
+  const std::optional<StoredTensors>& lora() const { return lora_; }
+  bool has_model() const { return !lora_ || run_ || !base_.empty(); }
+
+  // Without the LoRA. It must not outlive this object.
+  StoredModel model() {
+    if (!has_model()) fail<InputError>("{} is a LoRA. Name the model to merge it into with --base.", name_);
+    if (lora_ && !base_.empty()) return open_model({base_});
+    return run_ ? run_->model() : open_model({.name = name_, .base = base_});
+  }
+
+  // The other LoRAs that a run's own was trained on top of.
+  std::string loras_below() const { return run_ ? run_->provenance().options.lora.value_or("") : ""; }
+
+ private:
+  std::string name_;
+  std::string base_;
+  std::optional<TrainedWeights> run_;
+  std::optional<StoredTensors> lora_;
+};
+
+std::unique_ptr<Family> networks_of(const StoredModel& model) {
+  return open_family(model, Options{}, Purpose::Sampling);
+}
+
+ModelShapes published_shapes_for(const StoredTensors& lora) {
+  std::string problems;
+  for (const auto& [family, shapes] : published_shapes()) {
+    try {
+      std::ignore = read_lora(lora, shapes);
+      log::info("{} fits {}. If it is for another model, name that with --base.", lora.where, family);
+      return shapes;
+    } catch (const InputError& problem) {
+      if (!problems.contains(problem.what())) problems += std::format("\nAs {}: {}", family, problem.what());
+    }
+  }
+  fail<InputError>("{} fits no published model. If it is for one of other sizes, name that with --base.{}",
+                   lora.where, problems);
+}
+
+void export_lora(Source& source, const ExportRequest& request, const Path& destination) {
+  if (!source.lora())
+    fail<InputError>("{} is a model, not a LoRA. Its formats are diffusers and single-file.", request.source);
+  if (!request.loras.empty())
+    fail<InputError>("--lora merges into a model, so it needs --format diffusers or single-file.");
+  const ModelShapes shapes =
+      source.has_model() ? networks_of(source.model())->shapes() : published_shapes_for(*source.lora());
+  const Lora lora = read_lora(*source.lora(), shapes);
+  LoraLayout layout = LoraLayout::Everywhere;
+  if (request.format) layout = request.format == ExportFormat::Peft ? LoraLayout::Peft : LoraLayout::Kohya;
+  const auto write = [&](const Path& file) { write_lora(file, lora, layout, request.dtype, shapes); };
+  check_writable(destination);
+  if (is_safetensors(destination)) return write(destination);
+  write_folder(destination, [&](const Path& folder) { write(folder / "pytorch_lora_weights.safetensors"); });
+}
+
+StoredPart all_in(DType dtype, const StoredPart& part) {
+  return in_precision(part, [dtype](const std::string& /*name*/) { return dtype; });
+}
+
+// In float32, so that weights are rounded once however many LoRAs change them.
+StoredModel with_loras(StoredModel model, const Source& source, const ExportRequest& request,
+                       const ModelShapes& shapes, bool as_file) {
+  const auto merge = [&](const StoredTensors& stored, double strength) {
+    const Lora lora = read_lora(stored, shapes);
+    for (const auto& [which, layers] : lora) {
+      model.parts.at(which) = all_in(DType::F32, model.part(which));
+      if (as_file && !single_file::is_written(which, model))
+        log::warn("{} changes the {}, which this file leaves out. A folder would keep it.", stored.where,
+                  which);
+    }
+    model = merged(model, lora, strength);
+    log::info("Merging {} at a scale of {}.", stored.where, strength);
+  };
+  std::vector<std::string> lists = request.loras;
+  lists.push_back(source.loras_below());
+  for (const std::string& list : lists)
+    for (const auto& [file, strength] : parse_lora_list(list)) merge(open_lora_file(file), strength);
+  if (source.lora()) merge(*source.lora(), 1);
+  return model;
+}
+
+// The part in the types that `original` is stored in, which is not opened before the part is.
+StoredPart in_types_of(const StoredPart& original, const StoredPart& part) {
+  return {part.config, [=] {
+            const auto stored = [types = original.tensors().types](const std::string& name) {
+              return types.at(name).dtype;
+            };
+            return in_precision(part, stored).tensors();
+          }};
+}
+
+StoredModel with_types(StoredModel model, const StoredModel& original, std::optional<DType> dtype,
+                       bool as_file) {
+  const bool is_sdxl = single_file::kind_of(model) == single_file::Kind::Sdxl;
+  for (auto& [which, part] : model.parts) {
+    // Its activations overflow float16. Only a folder can tell programs to run it in another type.
+    const bool overflows = is_sdxl && which == "vae" && dtype == DType::F16;
+    if (overflows && as_file) log::info("SDXL's VAE keeps its own type, because it overflows float16.");
+    if (overflows && !as_file) part.config = part.config.with("force_upcast", "true");
+    part = dtype && !(overflows && as_file) ? all_in(*dtype, part) : in_types_of(original.part(which), part);
+  }
+  return model;
+}
+
+void export_model(Source& source, const ExportRequest& request, const Path& destination) {
+  const bool as_file = is_safetensors(destination);
+  const StoredModel original = source.model();
+  const std::unique_ptr<Family> networks = networks_of(original);
+  check_writable(destination);
+  const StoredModel changed = with_loras(original, source, request, networks->shapes(), as_file);
+  const StoredModel model = with_types(changed, original, request.dtype, as_file);
+  for (const Component& component : networks->components())  // which fetches the weights
+    if (!as_file || single_file::is_written(component.part, model)) component.check();
+
+  with_elapsed_time("Writing " + destination.string(), [&] {
+    if (as_file) return single_file::write_model(model, destination);
+    write_folder(destination, [&](const Path& folder) { write_model_folder(model, folder); });
+  });
+}
+
+}  // namespace
+
+void export_weights(const ExportRequest& request) {
+  Path destination = expand_tilde(request.destination);
+  if (!destination.has_filename()) destination = destination.parent_path();  // "model/"
+  check_destination(destination, request.format);
+  Source source(request);
+  const bool stays_lora =
+      !request.format && source.lora() && request.loras.empty() && is_safetensors(destination);
+  if (stays_lora || is_lora_format(request.format)) {
+    export_lora(source, request, destination);
+  } else {
+    export_model(source, request, destination);
+  }
+  log::info("Wrote {}.", destination.string());
+}
+
+}  // namespace brume
