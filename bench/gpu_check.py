@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TEST_SHARDS = 6
+TEST_SHARDS = 8
 WARM_UP_STEPS = 5
 
 
@@ -27,6 +27,7 @@ class Row:
     batch: int
     ours: str  # the type of the weights
     peers: tuple[str, ...]  # settings of peer_step.py
+    resolution: int = 512
 
 
 ROWS = {
@@ -37,6 +38,10 @@ ROWS = {
     "bfloat16": [
         Row("sd15", 1, "bfloat16", ("tuned",)),
         Row("sd15", 16, "bfloat16", ("tuned", "compiled")),
+    ],
+    "large": [
+        Row("sdxl", 2, "bfloat16", ("tuned", "compiled"), 1024),
+        Row("flux", 1, "bfloat16", ("tuned", "compiled"), 1024),
     ],
     "rehearsal": [Row("tiny", 2, "float32", ("tuned-float32",))],
 }
@@ -89,6 +94,7 @@ class Check:
             BRUME_TEST_HARDWARE=self.args.hardware,
             GTEST_TOTAL_SHARDS=str(TEST_SHARDS),
             GTEST_SHARD_INDEX=str(shard),
+            XLA_FLAGS="--xla_gpu_autotune_level=0",  # timing kernels for hundreds of shapes takes minutes
         )
 
     def step(self, row: Row, steps: int, memory: float) -> str:
@@ -107,7 +113,12 @@ class Check:
 
 
 def sizes(row: Row, steps: int) -> list[str]:
-    return [str(HERE / "models" / row.model), f"--batch={row.batch}", f"--steps={steps}"]
+    return [
+        str(HERE / "models" / row.model),
+        f"--batch={row.batch}",
+        f"--resolution={row.resolution}",
+        f"--steps={steps}",
+    ]
 
 
 def figures(output: str) -> tuple[float, float]:

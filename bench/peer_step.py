@@ -1,10 +1,15 @@
 """Times diffusers' training step on random tensors, and prints the seconds of each step."""
 
 import argparse
+import functools
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+Task = Callable[[], tuple[Any, Any]]  # noises a batch, and gives the prediction and its target
 
 HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=100000000000"
 
@@ -32,36 +37,104 @@ SETTINGS = {
 }
 
 
-def time_steps(model: Path, setting: Setting, device: str, resolution: int, batch: int, steps: int) -> None:
+# The layers that Brume adapts by default: those of attention, and the feed-forward ones.
+LORA_TARGETS = (
+    r".*blocks\..*\.(to_[qkv]|to_out\.0|add_._proj|to_add_out|net\.0\.proj|net\.2)|single.*\.proj_(mlp|out)"
+)
+
+
+def load_denoiser(args: argparse.Namespace, setting: Setting) -> Any:
     # Imported here, so that the driver can read the settings without loading PyTorch.
+    import diffusers
     import torch
-    from diffusers import DDPMScheduler, UNet2DConditionModel
 
     dtype = getattr(torch, setting.weights)
-    layout = torch.channels_last if setting.tuned else torch.contiguous_format
-    torch.backends.cudnn.benchmark = setting.tuned
-    scheduler = DDPMScheduler.from_pretrained(model, subfolder="scheduler")
-    if any(model.glob("unet/*.safetensors")):
-        unet = UNet2DConditionModel.from_pretrained(model, subfolder="unet", dtype=dtype)
+    is_flux = (args.model / "transformer").is_dir()
+    kind = diffusers.FluxTransformer2DModel if is_flux else diffusers.UNet2DConditionModel
+    folder = args.model / ("transformer" if is_flux else "unet")
+    if any(folder.glob("*.safetensors")):
+        model = kind.from_pretrained(folder, dtype=dtype)
     else:
-        with torch.device(device):
-            unet = UNet2DConditionModel.from_config(UNet2DConditionModel.load_config(model / "unet"))
-    unet.to(device=device, dtype=dtype, memory_format=layout).train()
-    optimizer = torch.optim.AdamW(unet.parameters(), lr=1e-5, fused=setting.tuned or None)
-    denoise = torch.compile(unet) if setting.compiled else unet
+        with torch.device(args.device):
+            model = kind.from_config(kind.load_config(folder))
+    if args.lora_rank:
+        from peft import LoraConfig
 
-    size = (batch, unet.config.in_channels, resolution // 8, resolution // 8)
-    latents = torch.randn(size, dtype=dtype, device=device)
-    text = torch.randn(batch, 77, unet.config.cross_attention_dim, dtype=dtype, device=device)
+        model.requires_grad_(False)
+        model.add_adapter(
+            LoraConfig(r=args.lora_rank, lora_alpha=args.lora_rank, target_modules=LORA_TARGETS)
+        )
+    return model.to(device=args.device, dtype=dtype, memory_format=layout_of(setting)).train()
+
+
+def layout_of(setting: Setting) -> Any:
+    import torch
+
+    return torch.channels_last if setting.tuned else torch.contiguous_format
+
+
+def unet_task(args: argparse.Namespace, setting: Setting, unet: Any, denoise: Any) -> Task:
+    import torch
+    from diffusers import DDPMScheduler
+
+    scheduler = DDPMScheduler.from_pretrained(args.model, subfolder="scheduler")
+    random = functools.partial(torch.randn, args.batch, dtype=unet.dtype, device=args.device)
+    latents = random(unet.config.in_channels, args.resolution // 8, args.resolution // 8)
+    text = random(77, unet.config.cross_attention_dim)
+    added = {"text_embeds": random(1280), "time_ids": random(6)} if unet.config.addition_embed_type else None
+
+    def task() -> tuple[Any, Any]:
+        noise = torch.randn_like(latents)
+        timesteps = torch.randint(scheduler.config.num_train_timesteps, (args.batch,), device=args.device)
+        noisy = scheduler.add_noise(latents, noise, timesteps).contiguous(memory_format=layout_of(setting))
+        return denoise(noisy, timesteps, text, added_cond_kwargs=added).sample, noise
+
+    return task
+
+
+def flux_task(args: argparse.Namespace, transformer: Any, denoise: Any) -> Task:
+    import torch
+
+    side = args.resolution // 16
+    random = functools.partial(torch.randn, args.batch, dtype=transformer.dtype, device=args.device)
+    latents = random(side * side, transformer.config.in_channels)
+    conditioning = {
+        "encoder_hidden_states": random(512, transformer.config.joint_attention_dim),
+        "pooled_projections": random(transformer.config.pooled_projection_dim),
+        "guidance": torch.ones(args.batch, device=args.device),
+        "img_ids": torch.cartesian_prod(
+            *(torch.arange(float(n), device=args.device) for n in (1, side, side))
+        ),
+        "txt_ids": torch.zeros(512, 3, device=args.device),
+    }
+
+    def task() -> tuple[Any, Any]:
+        noise = torch.randn_like(latents)
+        times = random().sigmoid()
+        noisy = torch.lerp(latents, noise, times.view(-1, 1, 1))
+        return denoise(noisy, timestep=times, **conditioning).sample, noise - latents
+
+    return task
+
+
+def time_steps(args: argparse.Namespace) -> None:
+    import torch
+
+    setting, device, steps = SETTINGS[args.setting], args.device, args.steps
+    torch.backends.cudnn.benchmark = setting.tuned
+    model = load_denoiser(args, setting)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    print("weights", sum(weight.numel() for weight in weights))
+    optimizer = torch.optim.AdamW(weights, lr=1e-5, fused=setting.tuned or None)
+    denoise = torch.compile(model) if setting.compiled else model
+    is_flux = hasattr(model, "single_transformer_blocks")
+    task = flux_task(args, model, denoise) if is_flux else unet_task(args, setting, model, denoise)
 
     def step() -> None:
-        noise = torch.randn_like(latents)
-        timesteps = torch.randint(scheduler.config.num_train_timesteps, (batch,), device=device)
-        noisy = scheduler.add_noise(latents, noise, timesteps).contiguous(memory_format=layout)
         with torch.autocast(device, torch.bfloat16, enabled=setting.autocast):
-            prediction = denoise(noisy, timesteps, text).sample
-        torch.nn.functional.mse_loss(prediction.float(), noise.float()).backward()
-        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
+            prediction, target = task()
+        torch.nn.functional.mse_loss(prediction.float(), target.float()).backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         optimizer.zero_grad()
 
@@ -93,8 +166,8 @@ def main() -> None:
     parser.add_argument("--resolution", type=int, default=512)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--steps", type=int, default=4)
-    args = parser.parse_args()
-    time_steps(args.model, SETTINGS[args.setting], args.device, args.resolution, args.batch, args.steps)
+    parser.add_argument("--lora-rank", type=int, default=0)
+    time_steps(parser.parse_args())
 
 
 if __name__ == "__main__":

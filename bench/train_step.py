@@ -22,6 +22,7 @@ class Result:
     peak_bytes: int
     timed_out_after: float | None = None
     start: float | None = None  # seconds from launch to the first step
+    tflop: float = 0  # that a step needs
 
 
 def measure(command: list[str], environment: dict[str, str], limit: float) -> tuple[str, int, bool]:
@@ -40,9 +41,10 @@ def measure(command: list[str], environment: dict[str, str], limit: float) -> tu
 
 def run_peer(args: argparse.Namespace, name: str) -> Result:
     sizes = [f"--resolution={args.resolution}", f"--batch={args.batch}", f"--steps={args.steps}"]
+    sizes.append(f"--lora-rank={args.lora_rank}")
     command = [sys.executable, str(BENCH / "peer_step.py"), args.model, name, *sizes]
     output, peak, timed_out = measure(command, SETTINGS[name].environment(), args.limit)
-    seconds = [float(line.removeprefix("step")) for line in output.splitlines()]
+    seconds = [float(line.removeprefix("step")) for line in output.splitlines() if line.startswith("step")]
     return Result(seconds, peak, args.limit if timed_out else None)
 
 
@@ -52,6 +54,7 @@ def run_brume(args: argparse.Namespace, weights: str) -> Result:
             "pretrained_model_name_or_path": args.model,
             "dataset_type": "synthetic",
             "weights_dtype": weights,
+            "lora_rank": args.lora_rank,
             "resolution": args.resolution,
             "per_device_batch_size": args.batch,
             "max_train_steps": args.steps,
@@ -63,8 +66,10 @@ def run_brume(args: argparse.Namespace, weights: str) -> Result:
         command = [args.brume, "train", "sd15", *(f"{key}={value}" for key, value in options.items())]
         _, peak, _ = measure(command, {}, args.limit)
         metrics = Path(folder, "sd15/metrics.jsonl")
-        seconds = [json.loads(line)["perf/step_time_seconds"] for line in metrics.read_text().splitlines()]
-        return Result(seconds, peak, start=metrics.stat().st_mtime - sum(seconds) - launched)
+        steps = [json.loads(line) for line in metrics.read_text().splitlines()]
+        seconds = [step["perf/step_time_seconds"] for step in steps]
+        start = metrics.stat().st_mtime - sum(seconds) - launched
+        return Result(seconds, peak, start=start, tflop=steps[0]["perf/per_device_tflops"])
 
 
 def row(name: str, results: list[Result], ours: float) -> str:
@@ -85,6 +90,10 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=SETTINGS, default=list(SETTINGS))
     parser.add_argument("--resolution", type=int, default=512)
     parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--lora-rank", type=int, default=0)
+    parser.add_argument(
+        "--weights", nargs="+", default=["bfloat16", "float32"], help="Brume's. Ratios are to the first."
+    )
     parser.add_argument("--steps", type=int, default=4, help="the first is reported apart")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="seconds for each run")
@@ -92,14 +101,15 @@ def main() -> None:
 
     results: dict[str, list[Result]] = {}
     for _ in range(args.rounds):
-        for weights in ("bfloat16", "float32"):
+        for weights in args.weights:
             results.setdefault(f"Brume, {weights} weights", []).append(run_brume(args, weights))
         for name in args.peers:
             results.setdefault(f"diffusers, {name}", []).append(run_peer(args, name))
 
-    ours = statistics.median(
-        seconds for result in results["Brume, bfloat16 weights"] for seconds in result.seconds[1:]
-    )
+    first = next(iter(results.values()))
+    ours = statistics.median(seconds for result in first for seconds in result.seconds[1:])
+    tflop = first[0].tflop
+    print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.\n")
     print("| Setting | Seconds a step | Ratio | Peak GB | First step | Launch to first step |")
     print("|---|---|---|---|---|---|")
     for name, runs in results.items():

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/safetensors.h"
 #include "jobs/encoders.h"
 
 namespace brume {

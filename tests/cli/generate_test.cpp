@@ -8,29 +8,31 @@ namespace {
 using ::testing::HasSubstr;
 
 TEST_F(CommandLine, EachSamplerGivesDiffusersLatents) {
-  for (const std::string model : {"sd1", "sd2"}) {
-    const Arrays expected = tensors(fixture("models/reference/" + model + ".safetensors"));
+  const std::map<std::string, std::string> settings{{"sd1", "sd15"},
+                                                    {"sd2", "sd21 guidance_rescale=0.7"},
+                                                    {"sdxl", "sdxl guidance_scale=7.5"},
+                                                    {"flux", "flux-dev"}};
+  for (const std::string name : {"sd1", "sd2", "sdxl", "flux", "sd1-lora", "sdxl-lora", "flux-lora"}) {
+    const std::string model = name.substr(0, name.find('-'));
+    const Arrays expected = tensors(fixture("models/reference/" + name + ".safetensors"));
     write_safetensors(folder_ / "noise.safetensors", {{"latents", expected.at("initial_latents")}});
     for (const std::string sampler : {"ddim", "pndm", "euler", "dpm++"}) {
-      succeed(
-          std::format("generate sd15 pretrained_model_name_or_path={} activations_dtype=float32 prompt='a "
-                      "magenta circle' sampler={} "
-                      "num_inference_steps=10 guidance_rescale={} initial_latents=noise.safetensors "
-                      "output=out.safetensors",
-                      fixture("models/" + model).string(), sampler, model == "sd2" ? 0.7 : 0));
+      if (model == "flux" && sampler != "euler") continue;
+      succeed(std::format(
+          "generate {} pretrained_model_name_or_path={} activations_dtype=float32 prompt='a magenta circle' "
+          "sampler={} num_inference_steps=10 initial_latents=noise.safetensors output=out.safetensors {}",
+          settings.at(model), fixture("models/" + model).string(), sampler,
+          name == model ? "" : "lora=" + fixture("models/reference/" + name).string()));
       const double error = relative_error(tensors("out.safetensors").at("latents").row(0),
                                           expected.at("sample." + sampler).row(0));
-      EXPECT_LT(error, 1e-3) << model << " " << sampler;
-      RecordProperty(std::format("{} {}", model, sampler), std::format("{:.1e}", error));
+      EXPECT_LT(error, 1e-3) << name << " " << sampler;
+      RecordProperty(std::format("{} {}", name, sampler), std::format("{:.1e}", error));
     }
   }
 }
 
 TEST_F(CommandLine, APictureDoesNotDependOnItsBatchButOnItsPromptsAndSeed) {
-  const auto latents = [&](const std::string& options) {
-    succeed("generate tiny.yml output=out.safetensors num_images=3 " + options);
-    return tensors("out.safetensors").at("latents");
-  };
+  const auto latents = [&](const std::string& options) { return sampled("num_images=3 " + options); };
   const Array plain = latents("");
   EXPECT_LT(relative_error(latents("per_device_batch_size=2"), plain), 1e-4);
   for (const auto* change : {"seed=1", "prompt=red", "negative_prompt=red",

@@ -13,7 +13,7 @@
 namespace brume::testing {
 
 CommandLine::CommandLine() {
-  std::filesystem::copy(fixture("models/sd1"), folder_ / "model", std::filesystem::copy_options::recursive);
+  use_model("sd1");
   for (Index i = 0; i < 3; ++i) {
     write_image(folder_ / std::format("photos/{}.png", i),
                 Random(0, "photo", i).uniform({32, 32 + 20 * i, 3}, -1, 1));
@@ -23,6 +23,17 @@ CommandLine::CommandLine() {
       folder_ / "tiny.yml",
       "pretrained_model_name_or_path: model\ntrain_data_dir: photos\nresolution: 32\nmax_train_steps: 4\n"
       "learning_rate: 1e-3\nactivations_dtype: float32\nnum_inference_steps: 3\n");
+}
+
+void CommandLine::use_model(const std::string& name) {
+  for (const auto* old : {"model", "runs"}) std::filesystem::remove_all(folder_ / old);
+  std::filesystem::copy(fixture("models/" + name), folder_ / "model",
+                        std::filesystem::copy_options::recursive);
+}
+
+Array CommandLine::sampled(const std::string& options) const {
+  succeed("generate tiny.yml output=out.safetensors " + options);
+  return tensors("out.safetensors").at("latents");
 }
 
 Outcome CommandLine::shell(const std::string& command) const {

@@ -17,6 +17,9 @@ class CommandLine : public ::testing::Test {
  protected:
   CommandLine();
 
+  void use_model(const std::string& name);                        // another of the fixtures, in place of sd1
+  [[nodiscard]] Array sampled(const std::string& options) const;  // the final latents, for tiny.yml
+
   [[nodiscard]] Outcome shell(const std::string& command) const;  // in which $brume is the program
   [[nodiscard]] Outcome brume(const std::string& arguments) const { return shell("$brume " + arguments); }
   std::string succeed(const std::string& arguments) const;

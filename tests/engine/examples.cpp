@@ -93,6 +93,23 @@ void build_wide_matmul(Example& example) {
   example.output_with_gradients(matmul(a, b, form, example.coin() ? example.variable({n}) : Tensor{}));
 }
 
+// Thick enough on every side for the bfloat16 kernel.
+void build_thick_matmul(Example& example) {
+  const op::MatMul form{.transpose_a = example.coin(), .transpose_b = example.coin()};
+  const Index long_side = example.size(0, 2);
+  const auto side = [&](Index which, Index unit, Index far) {
+    return (which == long_side ? far : 128) + unit * example.size(0, 3);
+  };
+  const Index m = side(0, form.transpose_a ? 16 : 1, 1536);
+  const Index k = side(1, form.transpose_a ? 1 : 2, 1024);
+  const Index n = side(2, 16, 512);
+  const Tensor a = example.variable(form.transpose_a ? Shape{k, m} : Shape{m, k});
+  const Tensor b =
+      example.variable(form.transpose_b ? Shape{n, k} : Shape{k, n}, example.coin() ? DType::F32 : a.dtype());
+  const Tensor y = matmul(a, b.to(a.dtype()), form, example.coin() ? example.variable({n}) : Tensor{});
+  example.output(example.coin() ? y.to(DType::F32) : y);
+}
+
 void build_wide_convolution(Example& example) {
   const bool deep = example.coin();
   const auto channels = [&] { return 16 * example.size(1, deep ? 9 : 2); };

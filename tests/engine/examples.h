@@ -12,6 +12,7 @@ void build_gather(Example& example);
 void build_matmul(Example& example);
 void build_convolution(Example& example);
 void build_wide_matmul(Example& example);
+void build_thick_matmul(Example& example);
 void build_wide_convolution(Example& example);
 void build_attention(Example& example);
 void build_group_norm(Example& example);

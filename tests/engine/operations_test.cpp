@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "engine/examples.h"
+#include "engine/native/native_engine.h"
 #include "engine/reference.h"
 #include "support/expect.h"
 
@@ -20,6 +21,10 @@ TEST_P(Conformance, GroupNorm) { check(12, build_group_norm); }
 TEST_P(Conformance, LayerNorm) { check(8, build_layer_norm); }
 TEST_P(Conformance, Rotation) { check(6, build_rotation); }
 TEST_P(Conformance, QuantizedMatMul) { check(6, build_quantized_matmul); }
+
+TEST(NativeEngine, MultipliesThickMatricesInBfloat16) {
+  check_examples(*make_native_engine({.bfloat16 = true}), DType::BF16, 24, build_thick_matmul);
+}
 
 TEST_P(Conformance, Integers) {
   check(1, [](Example& example) {

@@ -47,8 +47,10 @@ class Published : public ::testing::Test {
       files["tokenizer/" + file] = read_file(*external_data("tokenizers/clip") / file);
       if (model == "sdxl") files["tokenizer_2/" + file] = files["tokenizer/" + file];
     }
-    if (model.starts_with("flux")) files["tokenizer_2/spiece.model"] = read_file(*external_data("tokenizers/t5/spiece.model"));
-    return open_family(read_model_folder(ModelFolder::in_memory(model, files)), load_options("sd15"), Purpose::Sampling);
+    if (model.starts_with("flux"))
+      files["tokenizer_2/spiece.model"] = read_file(*external_data("tokenizers/t5/spiece.model"));
+    return open_family(read_model_folder(ModelFolder::in_memory(model, files)), load_options("sd15"),
+                       Purpose::Sampling);
   }
 };
 
@@ -57,12 +59,16 @@ TEST_F(Published, ModelsHaveTheirSizes) {
   constexpr Index kClip = 123'060'480;
   constexpr Index kVae = 83'653'863;
   const auto flux = [&](Index transformer) {
-    return Counts{{"transformer", transformer}, {"text_encoder", kClip}, {"text_encoder_2", 4'762'310'656}, {"vae", 83'819'683}};
+    return Counts{{"transformer", transformer},
+                  {"text_encoder", kClip},
+                  {"text_encoder_2", 4'762'310'656},
+                  {"vae", 83'819'683}};
   };
   const std::map<std::string, Counts> models{
       {"sd15", {{"unet", 859'520'964}, {"text_encoder", kClip}, {"vae", kVae}}},
       {"sd21", {{"unet", 865'910'724}, {"text_encoder", 340'387'840}, {"vae", kVae}}},
-      {"sdxl", {{"unet", 2'567'463'684}, {"text_encoder", kClip}, {"text_encoder_2", 694'659'840}, {"vae", kVae}}},
+      {"sdxl",
+       {{"unet", 2'567'463'684}, {"text_encoder", kClip}, {"text_encoder_2", 694'659'840}, {"vae", kVae}}},
       {"flux-dev", flux(11'901'408'320)},
       {"flux-schnell", flux(11'891'178'560)}};
   for (const auto& [model, expected] : models) {
@@ -76,9 +82,11 @@ TEST_F(Published, ModelsHaveTheirSizes) {
 TEST_F(Published, FluxHasTheNamesOfItsIndexFiles) {
   for (const std::string model : {"flux-dev", "flux-schnell"}) {
     const ModelShapes shapes = open(model)->shapes();
-    for (const auto& [part, stem] : {std::pair{"transformer", "diffusion_pytorch_model"}, {"text_encoder_2", "model"}}) {
+    for (const auto& [part, stem] :
+         {std::pair{"transformer", "diffusion_pytorch_model"}, {"text_encoder_2", "model"}}) {
       const std::map<std::string, std::string> index =
-          read_json(*external_data("models") / model / part / (std::string(stem) + ".safetensors.index.json")).at("weight_map");
+          read_json(*external_data("models") / model / part / (std::string(stem) + ".safetensors.index.json"))
+              .at("weight_map");
       EXPECT_EQ(std::set(std::from_range, std::views::keys(shapes.at(part))),
                 std::set(std::from_range, std::views::keys(index)));
     }
@@ -87,10 +95,13 @@ TEST_F(Published, FluxHasTheNamesOfItsIndexFiles) {
 
 TEST_F(Published, TokenizersPadInTheirOwnWays) {
   const std::vector<std::string> caption{"A photo of a cat"};
-  for (const auto& [model, name, padding] : {std::tuple{"sd15", "token_ids", 49407}, {"sd21", "token_ids", 0},
-                                             {"sdxl", "token_ids", 49407}, {"sdxl", "token_ids_2", 0}}) {
+  for (const auto& [model, name, padding] : {std::tuple{"sd15", "token_ids", 49407},
+                                             {"sd21", "token_ids", 0},
+                                             {"sdxl", "token_ids", 49407},
+                                             {"sdxl", "token_ids_2", 0}}) {
     const auto ids = open(model)->tokenize(caption, Purpose::Sampling).at(name).to_vector<int>();
-    EXPECT_EQ(std::vector(ids.begin(), ids.begin() + 8), (std::vector{49406, 320, 1125, 539, 320, 2368, 49407, padding}));
+    EXPECT_EQ(std::vector(ids.begin(), ids.begin() + 8),
+              (std::vector{49406, 320, 1125, 539, 320, 2368, 49407, padding}));
   }
   for (const auto& [model, length] : {std::pair{"flux-dev", 512}, {"flux-schnell", 256}})
     EXPECT_EQ(open(model)->tokenize(caption, Purpose::Sampling).at("token_ids_2").size(), length);

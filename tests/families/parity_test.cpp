@@ -1,4 +1,5 @@
-// Each family, and a LoRA of it, against the results that tests/fixtures/make_model_fixtures.py got from diffusers.
+// Each family, and a LoRA of it, against the results that tests/fixtures/make_model_fixtures.py got from
+// diffusers.
 #include <algorithm>
 #include <ranges>
 
@@ -28,10 +29,12 @@ Arrays joined_gradients(const Arrays& gradients) {
 }
 
 // `name` is a fixture's, perhaps with "-lora".
-std::unique_ptr<Family> open_fixture(const std::string& name, const std::string& dtype, bool train_text_encoder) {
+std::unique_ptr<Family> open_fixture(const std::string& name, const std::string& dtype,
+                                     bool train_text_encoder) {
   std::vector<std::string> keys{
       "pretrained_model_name_or_path=" + fixture("models/" + name.substr(0, name.find('-'))).string(),
-      "weights_dtype=" + dtype, "activations_dtype=" + dtype, std::format("train_text_encoder={}", train_text_encoder)};
+      "weights_dtype=" + dtype, "activations_dtype=" + dtype,
+      std::format("train_text_encoder={}", train_text_encoder)};
   if (name.ends_with("-lora")) keys.push_back("lora_init=" + fixture("models/reference/" + name).string());
   const Options options = load_options("sd15", keys);
   return open_family(open_pretrained(options), options, Purpose::Training);
@@ -198,7 +201,9 @@ const auto kWholeModels = Combine(Values("sd1", "sd2", "sdxl", "flux"), Values("
 
 INSTANTIATE_TEST_SUITE_P(Models, Parity, kWholeModels, kCaseName);
 INSTANTIATE_TEST_SUITE_P(Models, Rounding, kWholeModels, kCaseName);
-INSTANTIATE_TEST_SUITE_P(Loras, Parity, Combine(Values("sd1-lora", "sdxl-lora", "flux-lora"), Values("native", "xla")), kCaseName);
+INSTANTIATE_TEST_SUITE_P(Loras, Parity,
+                         Combine(Values("sd1-lora", "sdxl-lora", "flux-lora"), Values("native", "xla")),
+                         kCaseName);
 
 }  // namespace
 }  // namespace brume::testing

@@ -26,7 +26,7 @@ def brume(tmp_path):
     return run
 
 
-@pytest.fixture(params=["sd1", "sd2"])
+@pytest.fixture(params=["sd1", "sd2", "sdxl", "flux"])
 def tiny_model(request):
     return FIXTURES / request.param
 

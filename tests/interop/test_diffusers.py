@@ -2,15 +2,21 @@
 
 import json
 import os
+import shutil
 
 import diffusers
+import huggingface_hub
 import numpy as np
+import oracle
 import pytest
 import torch
+import transformers
+from conftest import FIXTURES
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 VAE = "stabilityai/sd-vae-ft-mse"
+T5 = "google/flan-t5-small"
 PROMPT = "a close-up of a tabby cat"
 
 
@@ -19,15 +25,19 @@ def relative_error(actual, expected):
 
 
 def load_pipeline(folder, **options):
-    pipeline = diffusers.StableDiffusionPipeline.from_pretrained(folder, **options)
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(folder, **options)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
 
-def assert_same_picture(brume, folder, pipeline, size, steps, **options):
+def assert_same_picture(brume, folder, pipeline, size, steps, sampling=None, **options):
     latents = torch.randn(1, 4, size // 8, size // 8, generator=torch.Generator().manual_seed(0))
     save_file({"latents": latents}, folder / "noise.safetensors")
-    shared = {"prompt": PROMPT, "negative_prompt": "blurry", "num_inference_steps": steps}
+    shared = {"prompt": PROMPT, "num_inference_steps": steps, "guidance_scale": 4} | (sampling or {})
+    if oracle.is_flux(pipeline):
+        latents = pipeline._pack_latents(latents, *latents.shape)
+    else:
+        shared.setdefault("negative_prompt", "blurry")
     files = {"initial_latents": "noise.safetensors", "output": "ours.png"}
     brume("generate", "sd15", activations_dtype="float32", **shared, **files, **options)
     theirs = pipeline(height=size, width=size, latents=latents, **shared).images[0]
@@ -51,12 +61,96 @@ def test_diffusers_draws_the_same_picture_from_a_trained_model(brume, tmp_path, 
 def test_a_folder_that_diffusers_saved_loads(brume, tmp_path, tiny_model, saving):
     variant = saving.get("variant")
     pipeline = load_pipeline(tiny_model, dtype=torch.float16 if variant else torch.float32)
-    pipeline.scheduler = diffusers.DPMSolverMultistepScheduler.from_config(pipeline.scheduler.config)
+    if not oracle.is_flux(pipeline):
+        pipeline.scheduler = diffusers.DPMSolverMultistepScheduler.from_config(pipeline.scheduler.config)
     pipeline.save_pretrained(tmp_path / "saved", **saving)
     pipeline = load_pipeline(tmp_path / "saved", variant=variant, dtype=torch.float32)
     assert_same_picture(brume, tmp_path, pipeline, size=64, steps=10, pretrained_model_name_or_path="saved")
 
 
+@pytest.mark.parametrize("model", ["sd1", "sdxl"])
+def test_clip_skip_counts_as_in_diffusers(brume, tmp_path, model):
+    # diffusers leaves the negative prompt's layers in, so this compares without guidance.
+    pipeline = load_pipeline(FIXTURES / model)
+    sampling = {"clip_skip": 1, "guidance_scale": 1}
+    assert_same_picture(
+        brume, tmp_path, pipeline, 64, 5, sampling, pretrained_model_name_or_path=FIXTURES / model
+    )
+
+
+def test_a_trained_lora_draws_the_same_picture_in_diffusers(brume, tmp_path, tiny_model, photos):
+    run = {"pretrained_model_name_or_path": tiny_model, "resolution": 64}
+    lora = {"lora_rank": 4, "lora_alpha": 3, "learning_rate": 3e-3, "text_encoder_learning_rate": 3e-3}
+    brume("train", "sd15", train_data_dir=photos, max_train_steps=5, train_text_encoder=True, **run, **lora)
+    pipeline = load_pipeline(tiny_model)
+    pipeline.load_lora_weights(tmp_path / "runs/sd15/lora.safetensors")
+    assert_same_picture(brume, tmp_path, pipeline, size=64, steps=10, **run)
+
+
+def test_dreambooths_steps_replay_in_diffusers(brume, tmp_path, tiny_model, photos):
+    subject = {"instance_data_dir": photos, "instance_prompt": "a sks cat", "class_prompt": "a cat"}
+    prior = {"num_class_images": 2, "num_inference_steps": 2, "prior_loss_weight": 0.5}
+    rates = {"learning_rate": 1e-3, "text_encoder_learning_rate": 1e-3, "train_text_encoder": True}
+    run = {"pretrained_model_name_or_path": tiny_model, "resolution": 64, "activations_dtype": "float32"}
+    brume("train", "sd15", max_train_steps=3, dump_dir="dump", **subject, **prior, **rates, **run)
+    ours = [json.loads(line) for line in (tmp_path / "runs/sd15/metrics.jsonl").read_text().splitlines()]
+
+    def weights_of(pipeline):
+        parts = [oracle.denoiser_name(pipeline), "text_encoder"]
+        parts += ["text_encoder_2"] if isinstance(pipeline, diffusers.StableDiffusionXLPipeline) else []
+        return [weight for part in parts for weight in getattr(pipeline, part).parameters()]
+
+    def joined(pipeline):
+        return torch.cat([weight.detach().flatten() for weight in weights_of(pipeline)])
+
+    pipeline = load_pipeline(tiny_model)
+    before = joined(pipeline)
+    optimizer = torch.optim.AdamW(weights_of(pipeline), lr=1e-3)
+    for number, record in enumerate(ours):
+        step = load_file(tmp_path / f"dump/step-{number}.safetensors")
+        conditioning = step | oracle.encode_text(pipeline, step)
+        losses, _ = oracle.sample_losses(
+            pipeline, step["latents"], step["noise"], step["timesteps"], conditioning
+        )
+        loss = losses[0] + 0.5 * losses[1]
+        optimizer.zero_grad()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(weights_of(pipeline), 1)
+        optimizer.step()
+        assert record["learning/loss"] == pytest.approx(loss.item(), rel=1e-4)
+        assert record["learning/grad_norm"] == pytest.approx(norm.item(), rel=1e-4)
+    error = relative_error(
+        joined(load_pipeline(tmp_path / "runs/sd15/model")) - before, joined(pipeline) - before
+    )
+    print(f"the weights' changes differ by {error:.1e}")
+    assert error < 0.01
+
+
+def test_t5_agrees_with_transformers_on_published_weights(brume, tmp_path, photos):
+    model = shutil.copytree(FIXTURES / "flux", tmp_path / "model", ignore=shutil.ignore_patterns("t*r_2"))
+    files = ["config.json", "model.safetensors", "spiece.model", "tokenizer*.json", "special_tokens_map.json"]
+    published = huggingface_hub.snapshot_download(T5, allow_patterns=files)
+    for part in ("text_encoder_2", "tokenizer_2"):
+        (model / part).symlink_to(published)
+    config = model / "transformer/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"joint_attention_dim": 512}))
+    run = {"train_data_dir": photos, "resolution": 32, "per_device_batch_size": 4, "max_train_steps": 1}
+    for name, types, tolerance in [("exact", {}, 1e-4), ("int8", {"frozen_weights_dtype": "int8"}, 0.05)]:
+        options = {"run_name": name, "dump_dir": name, "activations_dtype": "float32", **types, **run}
+        brume("train", "flux-dev", pretrained_model_name_or_path=model, train_new_flux=True, **options)
+        samples = json.loads((tmp_path / name / "step-0.json").read_text())["samples"]
+        captions = [sample["caption"] for sample in samples]
+        tokens = transformers.AutoTokenizer.from_pretrained(T5)(
+            captions, padding="max_length", max_length=512, return_tensors="pt"
+        )
+        with torch.no_grad():
+            expected = transformers.T5EncoderModel.from_pretrained(T5)(tokens.input_ids).last_hidden_state
+        error = relative_error(load_file(tmp_path / name / "step-0.safetensors")["text"], expected)
+        print(f"{name}: {error:.1e}")
+        assert error < tolerance
+
+
+@pytest.mark.parametrize("tiny_model", ["sd1", "sd2"], indirect=True)
 def test_a_dumped_step_replays_in_diffusers_with_the_published_vae(brume, tmp_path, tiny_model, photos):
     options = {"vae": VAE, "resolution": 256, "per_device_batch_size": 2, "activations_dtype": "float32"}
     brume(

@@ -29,7 +29,8 @@ Cpu detect_cpu() {
       omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_max_threads(), omp_get_thread_limit());
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
-  if (has(dnnl_cpu_isa_avx512_core_bf16)) return {threads, true, true, "AVX-512 with bfloat16"};
+  if (has(dnnl_cpu_isa_avx512_core_bf16))
+    return {threads, true, true, "AVX-512 with bfloat16", has(dnnl_cpu_isa_avx512_core_amx)};
   if (has(dnnl_cpu_isa_avx512_core)) {
     limit_highway(HWY_AVX3);
     return {threads, true, false, "AVX-512"};

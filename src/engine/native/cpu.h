@@ -10,6 +10,7 @@ struct Cpu {
   bool has_avx512 = false;
   bool multiplies_bfloat16 = false;
   std::string instructions;  // "AVX2"
+  bool has_tiles = false;    // AMX, which only oneDNN uses
 };
 
 // Also keeps Highway's kernels to the same instructions, and OpenMP to exactly that many threads.

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "engine/native/float32_products.h"
+#include "engine/native/own_products.h"
 #include "engine/native/packing.h"
 
 namespace brume::native {
@@ -132,6 +132,7 @@ void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Ten
   const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
   const DType dtype = operand_type(lowering, x[0]);
   if (dtype == DType::F32 && lower_in_float32(lowering, op, x)) return;
+  if (dtype == DType::BF16 && lower_in_bfloat16(lowering, op, x, result_type(lowering, y[0]))) return;
   const Argument a{DNNL_ARG_SRC, lowering.dense(x[0], dtype),
                    matrices_layout(dtype, batch, m, k, op.transpose_a)};
   const Layout b = matrices_layout(dtype, batch, k, n, op.transpose_b);

@@ -14,7 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kPanel = kTileVectors * kLanes;
 constexpr Index kRowStride = MatMulForm::kDepth + 16;
 
 // Copies rows of `a` into strips of one tile's height, each in the orientation that it has already.
@@ -38,18 +37,6 @@ HWY_FLATTEN void copy_strips(Matrix<float> a, Index rows, Index depth, float* to
           for (Index i = 0; i < kTileRows; i += kLanes) store(load(a.from(row + i, k).start), strip + i);
       }
     }
-  }
-}
-
-// Panel after panel, each one row longer than it need be so that they spread over the cache's sets. Either
-// way, the source is read along its rows in memory.
-template <class T>
-void copy_panels(Matrix<T> b, Index depth, Index columns, float* to) {
-  const Index together = b.column_stride == 1 ? 4 : depth;
-  for (Index k = 0; k < depth; k += together) {
-    for (Index i = 0; i < columns; i += kPanel)
-      copy_panel(b.from(k, i), std::min(together, depth - k), std::min(kPanel, columns - i),
-                 to + i * (depth + 1) + k * kPanel, kPanel);
   }
 }
 

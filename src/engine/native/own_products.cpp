@@ -1,7 +1,8 @@
-#include "engine/native/float32_products.h"
+#include "engine/native/own_products.h"
 
 #include <algorithm>
 
+#include "engine/native/kernels/bfloat16_matmul.h"
 #include "engine/native/kernels/matmul.h"
 #include "engine/native/kernels/winograd.h"
 
@@ -41,6 +42,30 @@ bool add_winograd(Lowering& lowering, const Window& window, const Tensors& x, Te
 }
 
 }  // namespace
+
+bool lower_in_bfloat16(Lowering& lowering, const op::MatMul& op, const Tensors& x, DType result) {
+  using kernels::Bfloat16MatMul;
+  constexpr Index kThinnest = 128;
+  const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
+  const Cpu& cpu = lowering.target().cpu;
+  const bool fits =
+      n % Bfloat16MatMul::kUnit == 0 && (op.transpose_a ? m % Bfloat16MatMul::kUnit : k % 2) == 0;
+  if (cpu.has_tiles || batch != 1 || !fits || std::min({m, n, k}) < kThinnest ||
+      lowering.packable_input(x[1], DType::BF16))
+    return false;
+  const View a = lowering.dense(x[0], DType::BF16);
+  const View b = lowering.dense_as_stored(x[1]);
+  const View bias = x.size() > 2 ? lowering.dense(x[2]) : View{};
+  const Bfloat16MatMul form{m, n, k, op.transpose_a, op.transpose_b, b.dtype, result, cpu.threads};
+  const View c = lowering.result(0, result);
+  const View workspace = lowering.plan().add_scratch({DType::F32, {form.workspace()}});
+  const auto run = [=](const Frame& frame) {
+    kernels::bfloat16_matmul(
+        form, {frame.at(a), frame.at(b), frame.at<float>(bias), frame.at(c), frame.at<float>(workspace)});
+  };
+  lowering.plan().steps.push_back({{a, b, bias}, {c, workspace}, run});
+  return true;
+}
 
 bool lower_in_float32(Lowering& lowering, const op::MatMul& op, const Tensors& x) {
   const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());

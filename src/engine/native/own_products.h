@@ -2,10 +2,11 @@
 
 #include "engine/native/lowering.h"
 
-// Where products are in float32, our own kernels beat oneDNN on the usual shapes. Each of these lowers the
-// operation and returns true if it is one of those.
+// Our own kernels beat oneDNN on some products. Each of these lowers the operation and returns true if it is
+// one of those.
 namespace brume::native {
 
+bool lower_in_bfloat16(Lowering& lowering, const op::MatMul& op, const Tensors& x, DType result);
 bool lower_in_float32(Lowering& lowering, const op::MatMul& op, const Tensors& x);
 bool lower_in_float32(Lowering& lowering, const op::Conv& op, const Tensors& x, Tensor y);
 bool lower_in_float32(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, Tensor y);
