@@ -23,6 +23,9 @@ enum class LoraLayout : std::uint8_t {
   Everywhere,  // one file that diffusers and ComfyUI both load at the right strength
 };
 
+// Whether it holds no model, and a LoRA file under one of the usual names.
+[[nodiscard]] bool is_lora_folder(const ModelFolder& folder);
+
 // A file, a folder or repository with one LoRA file, or OWNER/REPOSITORY/FILE on the Hub.
 [[nodiscard]] StoredTensors open_lora_file(const std::string& name, const HubAccess& access = {});
 

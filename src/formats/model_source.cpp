@@ -36,8 +36,7 @@ StoredModel open_model(const ModelSource& source) {
     if (folder.contains("config.json")) {
       fail<InputError>(
           "{} has config.json but no model_index.json, so it is one part of a model, such as a VAE or a "
-          "UNet. "
-          "Name a whole model; `vae` and `unet_checkpoint` replace its parts.",
+          "UNet. Name a whole model; `vae` and `unet_checkpoint` replace its parts.",
           folder.name());
     }
     refuse_loose_files(folder);

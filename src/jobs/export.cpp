@@ -51,9 +51,12 @@ class Source {
  public:
   explicit Source(const ExportRequest& request) : name_(request.source), base_(request.base) {
     const std::optional<Path> file = fetch_named_file(name_);
-    if (file && single_file::is_adapter(open_tensor_file(*file).types)) lora_ = open_lora_file(name_);
-    if (const auto folder = file ? std::nullopt : trained_folder(expand_tilde(name_)))
+    if (const auto folder = file ? std::nullopt : trained_folder(expand_tilde(name_))) {
       lora_ = run_.emplace(*folder).lora();
+    } else if (file ? single_file::is_adapter(open_tensor_file(*file).types)
+                    : is_lora_folder(ModelFolder::open(name_))) {
+      lora_ = open_lora_file(name_);
+    }
     if (!base_.empty() && !file && !lora_)
       fail<InputError>("--base is for a LoRA or a single file, but {} is a whole model. Leave it out.",
                        name_);

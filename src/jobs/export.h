@@ -10,7 +10,7 @@ namespace brume {
 enum class ExportFormat : std::uint8_t { Diffusers, SingleFile, Peft, Kohya };
 
 struct ExportRequest {
-  std::string source;  // a run, a checkpoint, a model or a LoRA file
+  std::string source;  // a run, a checkpoint, a model or a LoRA
   std::string destination;
   std::optional<ExportFormat> format;
   std::optional<DType> dtype;

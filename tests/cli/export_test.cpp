@@ -70,7 +70,7 @@ TEST_F(Export, LorasAreConvertedAndMergedAtTheirScales) {
   succeed("export lora.safetensors kohya.safetensors --format kohya --base model --dtype float16");
   for (const auto& [name, array] : tensors("kohya.safetensors")) EXPECT_TRUE(name.starts_with("lora_unet_"));
   succeed("export kohya.safetensors peft --format peft --base model");
-  succeed("export peft/pytorch_lora_weights.safetensors once --base model");
+  succeed("export peft once --base model");
   expect_layer_raised("once", 0.25);
   succeed("export --lora kohya.safetensors:-0.5 --lora lora.safetensors:3 model twice");
   expect_layer_raised("twice", 0.625);
@@ -99,6 +99,14 @@ TEST_F(Export, SdxlsVaeIsNotRunInFloat16) {
 TEST_F(Export, FluxsSingleFileSaysWhatItLeavesOut) {
   EXPECT_THAT(succeed("export tiny/flux flux.safetensors"), HasSubstr("transformer alone"));
   EXPECT_TRUE(tensors("flux.safetensors").contains("double_blocks.0.img_attn.qkv.weight"));
+}
+
+TEST_F(Export, FluxLayersThatDiffusersWouldSkipAreNamed) {
+  write_safetensors(folder_ / "lora.safetensors",
+                    {{"transformer.x_embedder.lora_A.weight", Array(DType::F32, {1, 16})},
+                     {"transformer.x_embedder.lora_B.weight", Array(DType::F32, {16, 1})}});
+  EXPECT_THAT(succeed("export lora.safetensors a.safetensors --format kohya --base tiny/flux"),
+              HasSubstr("x_embedder"));
 }
 
 TEST_F(Export, AFailureLeavesNothingBehind) {

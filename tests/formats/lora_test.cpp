@@ -206,8 +206,9 @@ TEST(Lora, AlphaComesFromPeftsSettingsBesideTheFile) {
   EXPECT_EQ(scale(R"({"lora_alpha": 6, "alpha_pattern": {"attn1.to_q": 1}})"), 0.5);
   EXPECT_EQ(scale(R"({"lora_alpha": 6, "alpha_pattern": {"attn\\d.to_[qk]": 8}})"), 4);
   EXPECT_EQ(scale(R"({"lora_alpha": 6, "use_rslora": true})"), 6 / std::sqrt(2));
-  for (const auto* settings : {"[1]", R"({"lora_alpha": "6"})", R"({"alpha_pattern": {"(": 1}})",
-                               R"({"alpha_pattern": {"((.*)*)*!": 1}})"})
+  for (const auto* settings :
+       {"[1]", R"({"lora_alpha": "6"})", R"({"alpha_pattern": {"(": 1}})",
+        R"({"alpha_pattern": {"((.*)*)*!": 1}})", R"({"init_lora_weights": "pissa_niter_4"})"})
     EXPECT_TRUE(refuses([&] { scale(settings); }, {"PEFT settings", "adapter_model.safetensors"}));
 }
 
@@ -230,6 +231,13 @@ TEST(Lora, WhatCannotBeAppliedIsRefusedByName) {
   EXPECT_TRUE(refuses(with(stem + ".alpha", Array::scalar(NAN)), {"NaN"}));
   EXPECT_TRUE(refuses(with(stem + ".alpha", noise({2})), {"one number"}));
   EXPECT_TRUE(refuses(with(stem + ".alpha", one, {{"brume.format_version", "2"}}), {"Upgrade"}));
+}
+
+TEST(Lora, AFactorBeyondFloat16IsNotWrittenAsInfinity) {
+  const TempFolder folder;
+  const Lora lora{{"unet", {{kQuery, {Array::of<float>({1, 4}, {0, 0, 0, 1e5}), noise({4, 1})}}}}};
+  EXPECT_TRUE(refuses([&] { write_lora(folder / "a.safetensors", lora, LoraLayout::Peft, DType::F16); },
+                      {kQuery, "bfloat16"}));
 }
 
 TEST(Lora, AFolderMustSayWhichFileIsMeant) {

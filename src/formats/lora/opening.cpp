@@ -12,11 +12,17 @@ namespace {
 constexpr auto kPeftConfigFile = "adapter_config.json";
 constexpr int kMostListed = 8;
 
-// The name that diffusers, PEFT or Brume gives it, or else the only weight file, safetensors before others.
-std::string lora_file_in(const ModelFolder& folder) {
+// The name that diffusers, PEFT or Brume gives it.
+std::optional<std::string> usual_file_in(const ModelFolder& folder) {
   for (const auto* usual : {"lora.safetensors", "pytorch_lora_weights.safetensors",
                             "adapter_model.safetensors", "pytorch_lora_weights.bin", "adapter_model.bin"})
     if (folder.contains(usual)) return usual;
+  return std::nullopt;
+}
+
+// Failing that, the only weight file, safetensors before others.
+std::string lora_file_in(const ModelFolder& folder) {
+  if (const auto usual = usual_file_in(folder)) return *usual;
   std::vector<std::string> files = folder.list();
   std::erase_if(files,
                 [](const std::string& file) { return file.contains('/') || !is_weight_file_name(file); });
@@ -53,6 +59,10 @@ bool is_of_peft(const StoredTensors& stored) {
 }
 
 }  // namespace
+
+bool is_lora_folder(const ModelFolder& folder) {
+  return !folder.contains("model_index.json") && usual_file_in(folder);
+}
 
 StoredTensors open_lora_file(const std::string& name, const HubAccess& access) {
   if (const std::optional<Path> file = fetch_named_file(name, access)) {

@@ -2,6 +2,9 @@
 
 #include <unicode/regex.h>
 
+#include <algorithm>
+#include <array>
+#include <chrono>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -15,7 +18,11 @@ namespace {
 constexpr double kUsualAlpha = 8;  // PEFT's default
 constexpr std::size_t kMostPatterns = 10'000;
 constexpr std::size_t kLongestPattern = 1'000;
-constexpr int kLongestMatch = 20;  // in ICU's steps, of a few milliseconds at most
+constexpr int kLongestMatch = 20;                   // in ICU's steps, of a few milliseconds at most
+constexpr std::chrono::seconds kLongestSearch(30);  // for all patterns and layers together
+
+// These ways to start a LoRA also change its base, which PEFT does again on loading.
+constexpr std::array kChangesBase{"pissa", "olora", "corda", "loftq", "lora_ga"};
 
 // A key of alpha_pattern: a regular expression for the end of a layer's name, from a dot or from its start.
 class Pattern {
@@ -59,6 +66,12 @@ struct Settings {
   std::vector<std::pair<Pattern, double>> alphas;
 };
 
+void check_start(const std::string& method) {
+  if (std::ranges::none_of(kChangesBase, [&](const char* name) { return method.starts_with(name); })) return;
+  fail("init_lora_weights is {:.30}, which changes the base model too. Have PEFT save it as a plain LoRA",
+       method);
+}
+
 [[noreturn]] void unusable(const std::string& where, const std::exception& problem) {
   fail<InputError>("The PEFT settings of {} cannot be used: {:.200}.", where, problem.what());
 }
@@ -68,11 +81,10 @@ struct Settings {
 struct PeftConfig::Parts {
   std::string where;
   std::map<std::string, Settings> settings;  // under "" where the keys name no part
+  std::chrono::nanoseconds searched{};
 };
 
-PeftConfig::PeftConfig(const StoredTensors& stored) {
-  const auto parts = std::make_shared<Parts>(stored.where);
-  parts_ = parts;
+PeftConfig::PeftConfig(const StoredTensors& stored) : parts_(std::make_shared<Parts>(stored.where)) {
   const auto text = stored.metadata.find(kPeftConfigKey);
   if (text == stored.metadata.end() || text->second.empty()) return;
   const Json config = parse_json(text->second, "The PEFT settings of " + stored.where);
@@ -81,9 +93,10 @@ PeftConfig::PeftConfig(const StoredTensors& stored) {
       if (value.is_null()) continue;
       const std::size_t dot = key.find('.');
       const std::string_view name = std::string_view(key).substr(dot + 1);
-      Settings& settings = parts->settings[dot == std::string::npos ? "" : key.substr(0, dot)];
+      Settings& settings = parts_->settings[dot == std::string::npos ? "" : key.substr(0, dot)];
       if (name == "lora_alpha") settings.alpha = value;
       if (name == "use_rslora") settings.rank_stabilised = value;
+      if (name == "init_lora_weights" && value.is_string()) check_start(value);
       if (name != "alpha_pattern") continue;
       if (value.size() > kMostPatterns) fail("they have {} patterns", value.size());
       for (const auto& [pattern, alpha] : value.get_ref<const Json::object_t&>())
@@ -94,14 +107,17 @@ PeftConfig::PeftConfig(const StoredTensors& stored) {
   }
 }
 
-double PeftConfig::scale(const std::string& part, const std::string& layer, Index rank) const try {
+double PeftConfig::scale(const std::string& part, const std::string& layer, Index rank) try {
   const auto found = parts_->settings.find(parts_->settings.contains(part) ? part : "");
   if (found == parts_->settings.end()) return 1;
   const Settings& settings = found->second;
   const std::string shorter = without_clip_prefix(layer);
+  const auto start = std::chrono::steady_clock::now();
   const auto own = std::ranges::find_if(settings.alphas, [&](const auto& entry) {
     return entry.first.matches(layer) || (shorter != layer && entry.first.matches(shorter));
   });
+  parts_->searched += std::chrono::steady_clock::now() - start;
+  if (parts_->searched > kLongestSearch) fail("their patterns take over {} to match", kLongestSearch);
   const double alpha = own == settings.alphas.end() ? settings.alpha : own->second;
   return alpha / (settings.rank_stabilised ? std::sqrt(rank) : static_cast<double>(rank));
 } catch (const Error& problem) {

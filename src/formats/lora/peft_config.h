@@ -15,11 +15,11 @@ class PeftConfig {
   explicit PeftConfig(const StoredTensors& stored);  // an InputError names a file whose settings are damaged
 
   // 1 if the file has no settings for the part.
-  [[nodiscard]] double scale(const std::string& part, const std::string& layer, Index rank) const;
+  [[nodiscard]] double scale(const std::string& part, const std::string& layer, Index rank);
 
  private:
   struct Parts;
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<Parts> parts_;
 };
 
 [[nodiscard]] std::string peft_config_text(const Lora& lora);

@@ -58,8 +58,7 @@ void refuse_other_adapters(const StoredTensors& stored) {
       if (!name.contains(marker) || name.contains(".diffusion_model.")) continue;
       fail<InputError>(
           "{} is not a plain LoRA: its tensor {:.200} belongs to {}, which Brume does not apply. Merge it "
-          "into "
-          "its base model with the program that made it.",
+          "into its base model with the program that made it.",
           stored.where, name, kind);
     }
   }
@@ -163,7 +162,7 @@ void add(Lora& lora, const Target& target, LoraLayer layer, const ModelShapes& m
 Lora read(const StoredTensors& stored, const ModelShapes& model) {
   refuse_other_adapters(stored);
   const Targets targets(model);
-  const PeftConfig config(stored);
+  PeftConfig config(stored);
   Lora lora;
   std::vector<std::string> misshapen;
   for (const auto& [stem, names] : names_by_stem(stored, targets)) {

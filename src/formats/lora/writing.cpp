@@ -2,12 +2,14 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/safetensors.h"
 #include "formats/lora.h"
 #include "formats/lora/factors.h"
 #include "formats/lora/names.h"
 #include "formats/lora/peft_config.h"
 #include "formats/lora/trained_scales.h"
+#include "formats/precision.h"
 
 namespace brume {
 namespace lora {
@@ -116,9 +118,20 @@ Contents kohya(const Lora& lora, const TensorTypes& single_file, bool has_two_en
   return file;
 }
 
+void warn_of_layers_outside_blocks(const Layers& flux) {
+  const auto outside = std::ranges::find_if(
+      flux, [](const auto& entry) { return !entry.first.contains("transformer_blocks."); });
+  if (outside == flux.end()) return;
+  log::warn(
+      "Under kohya's names, diffusers skips Flux's layers outside its blocks, such as {}. It loads them all "
+      "from --format peft.",
+      outside->first);
+}
+
 // sd-scripts has diffusers' names for SD 1 and 2, and those of single files for the models after them.
 Contents as_sd_scripts(const Lora& lora, const ModelShapes& model) {
   if (model.empty()) fail("A LoRA cannot be written under kohya's names without its model.");
+  if (lora.contains("transformer")) warn_of_layers_outside_blocks(lora.at("transformer"));
   const TensorTypes& denoiser = model.at(model.contains("transformer") ? "transformer" : "unet");
   const bool is_later = model.contains("transformer") || denoiser.contains("add_embedding.linear_1.weight");
   return kohya(lora, is_later ? denoiser : TensorTypes{}, is_later);
@@ -146,7 +159,7 @@ void write_lora(const Path& file, const Lora& lora, LoraLayout layout, std::opti
   auto [written, tensors, metadata] = lora::laid_out(lora, layout, model);
   if (dtype)
     for (auto& [name, tensor] : tensors)
-      if (!name.ends_with(".alpha")) tensor = tensor.to(*dtype);
+      if (!name.ends_with(".alpha")) tensor = in_precision(tensor, *dtype, "Tensor " + name);
   metadata.merge(lora::record_trained_scales(lora, written));
   metadata["format"] = "pt";
   write_safetensors(file, tensors, metadata);

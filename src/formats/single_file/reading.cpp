@@ -91,8 +91,7 @@ StoredModel open_base(const ModelSource& source, Kind kind, const Networks& netw
   } catch (const InputError& problem) {
     fail<InputError>(
         "{} is {} and needs tokenizers and settings from a diffusers model of that family. {} Or name "
-        "another "
-        "with base_model (--base in `brume export`).",
+        "another with base_model (--base in `brume export`).",
         source.name, name_of(kind), problem.what());
   }
 }
@@ -142,7 +141,7 @@ StoredModel read_model(const StoredTensors& file, const ModelSource& source) {
   const StoredModel base = open_base(source, kind, networks);
 
   StoredModel model = base;
-  model.name = source.name;
+  model.name = file.where;
   model.index = recorded(file, "model_index").value_or(base.index);
   for (const auto& [which, tensors] : networks) {
     if (!base.parts.contains(which))
@@ -153,7 +152,7 @@ StoredModel read_model(const StoredTensors& file, const ModelSource& source) {
   std::string borrowed;
   for (const auto& [which, part] : base.parts)
     if (!networks.contains(which)) borrowed += which + ", ";
-  log::info("{} is a single file of {}. Its {}tokenizers{} come from {}.", source.name, name_of(kind),
+  log::info("{} is a single file of {}. Its {}tokenizers{} come from {}.", file.where, name_of(kind),
             borrowed, recorded(file, "scheduler") ? "" : ", scheduler and settings", base.name);
   model.scheduler = scheduler_of(file, kind, base);
   return model;
