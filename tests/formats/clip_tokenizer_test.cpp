@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "base/safetensors.h"
 #include "support/expect.h"
 #include "support/files.h"
@@ -17,9 +19,11 @@ TEST(ClipTokenizer, GivesTransformersIdsUnderBothPaddingConventions) {
   for (const std::string model : {"sd1", "sd2"}) {
     const SafetensorsFile expected(fixture("models/reference/" + model + ".safetensors"));
     const ClipTokenizer tokenizer = tokenizer_of(model);
-    EXPECT_EQ(tokenizer.encode("a white ankle boot, photographed at dusk"),
-              expected.read("token_ids").row(1).to_vector<std::int32_t>());
-    EXPECT_EQ(tokenizer.encode(""), expected.read("empty_token_ids").row(0).to_vector<std::int32_t>());
+    const auto ids = expected.read("token_ids").row(1).to_vector<std::int32_t>();
+    EXPECT_EQ(tokenizer.encode("a white ankle boot, photographed at dusk"), ids);
+    std::vector empty{ids.front(), std::ranges::max(ids)};  // the end token is the last of the vocabulary
+    empty.resize(ids.size(), ids.back());
+    EXPECT_EQ(tokenizer.encode(""), empty);
   }
 }
 
