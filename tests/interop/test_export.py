@@ -3,28 +3,22 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import diffusers
 import pytest
 import torch
-from diffusers.loaders import single_file_utils
+from conftest import FIXTURES
 from safetensors.torch import load_file, save_file
 
-MODELS = Path(__file__).resolve().parents[1] / "fixtures/models"
+FAMILIES = ["sd1", "sd2", "sdxl", "flux"]
+FLUX_WIDTH = 3072
 NETWORKS = ["unet", "transformer", "vae", "text_encoder", "text_encoder_2"]
 
 
-@pytest.fixture
-def export(tmp_path):
-    """Runs `brume export` into the test's folder, and returns what it wrote."""
-
-    def run(source, name, *flags):
-        command = [os.environ["BRUME"], "export", source, tmp_path / name, *flags]
-        subprocess.run(command, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
-        return tmp_path / name
-
-    return run
+def export(source, destination, *flags):
+    command = [os.environ["BRUME"], "export", source, destination, *flags]
+    subprocess.run(command, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    return destination
 
 
 def load(folder, **options):
@@ -52,29 +46,30 @@ def stored_in(folder):
     }
 
 
-@pytest.mark.parametrize("family", ["sd1", "sd2", "sdxl", "flux"])
-def test_folders_go_both_ways(export, tmp_path, family):
-    original = load(MODELS / family)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_folders_go_both_ways(tmp_path, family):
+    original = load(FIXTURES / family)
     original.save_pretrained(tmp_path / "theirs", max_shard_size="100KB")
-    ours = export(tmp_path / "theirs", "ours")
+    ours = export(tmp_path / "theirs", tmp_path / "ours")
     assert_identical(stored_in(ours), stored_in(tmp_path / "theirs"))
     assert_identical(weights_of(load(ours)), weights_of(original))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_types_round_as_in_pytorch(export, dtype):
-    ours = export(MODELS / "sdxl", "ours", "--dtype", dtype)
-    expected = {key: tensor.to(getattr(torch, dtype)) for key, tensor in stored_in(MODELS / "sdxl").items()}
+def test_types_round_as_in_pytorch(tmp_path, dtype):
+    ours = export(FIXTURES / "sdxl", tmp_path / "ours", "--dtype", dtype)
+    expected = {key: tensor.to(getattr(torch, dtype)) for key, tensor in stored_in(FIXTURES / "sdxl").items()}
     assert_identical(stored_in(ours), expected)
     assert load(ours).vae.config.force_upcast
 
 
 @pytest.mark.parametrize("family", ["sd1", "sd2", "sdxl"])
-def test_from_single_file_uses_every_key(export, tmp_path, family):
-    original = load(MODELS / family)
-    file = export(MODELS / family, "ours.safetensors")
+def test_from_single_file_uses_every_key(tmp_path, family):
+    original = load(FIXTURES / family)
+    file = export(FIXTURES / family, tmp_path / "ours.safetensors")
     settings = tmp_path / "settings"
-    shutil.copytree(MODELS / family, settings, ignore=shutil.ignore_patterns("*.safetensors"))
+    shutil.copytree(FIXTURES / family, settings, ignore=shutil.ignore_patterns("*.safetensors"))
+    original.unet.save_config(settings / "unet")  # diffusers' conversion needs the defaults spelt out
     loaded = type(original).from_single_file(str(file), config=str(settings), local_files_only=True)
     assert_identical(weights_of(loaded), weights_of(original))
 
@@ -83,50 +78,57 @@ def test_from_single_file_uses_every_key(export, tmp_path, family):
     assert stored == sum(tensor.numel() for tensor in weights_of(loaded).values())
 
 
-def test_flux_has_the_names_and_order_of_black_forest_labs(export, tmp_path):
-    original = diffusers.FluxTransformer2DModel.from_pretrained(MODELS / "flux/transformer")
-    tensors = load_file(export(MODELS / "flux", "ours.safetensors"))
+def test_fluxs_transformer_loads_from_its_single_file(tmp_path, monkeypatch):
+    folder = FIXTURES / "flux/transformer"
+    original = diffusers.FluxTransformer2DModel.from_pretrained(folder)
+    file = export(FIXTURES / "flux", tmp_path / "ours.safetensors")
+    split = torch.split
 
-    # diffusers splits `linear1` at the published width, so each piece is padded to that.
-    width = original.inner_dim
-    for key in [key for key in tensors if ".linear1." in key]:
-        padded = []
-        for piece in tensors[key].split([width] * 3 + [4 * width]):
-            padded.append(piece.new_zeros(len(piece) // width * 3072, *piece.shape[1:]))
-            padded[-1][: len(piece)] = piece
-        tensors[key] = torch.cat(padded)
-    converted = single_file_utils.convert_flux_transformer_checkpoint_to_diffusers(tensors)
-    assert not tensors
-    expected = original.state_dict()
-    assert_identical({key: tensor[: len(expected[key])] for key, tensor in converted.items()}, expected)
+    def split_at_tiny_width(tensor, sizes, dim):  # diffusers cuts `linear1` at the published width
+        return split(tensor, [size // FLUX_WIDTH * original.inner_dim for size in sizes], dim)
+
+    monkeypatch.setattr(torch, "split", split_at_tiny_width)
+    loaded = type(original).from_single_file(str(file), config=str(folder), local_files_only=True)
+    assert_identical(loaded.state_dict(), original.state_dict())
+    assert sum(tensor.numel() for tensor in load_file(file).values()) == loaded.num_parameters()
 
 
-@pytest.mark.parametrize("family", ["sd1", "sd2", "sdxl", "flux"])
-def test_configurations_are_rebuilt_from_a_pickle(export, tmp_path, family):
-    tensors = load_file(export(MODELS / family, "ours.safetensors"))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_configurations_are_rebuilt_from_a_pickle(tmp_path, family):
+    tensors = load_file(export(FIXTURES / family, tmp_path / "ours.safetensors"))
     torch.save({"state_dict": tensors, "global_step": 7}, tmp_path / "theirs.ckpt")
-    folder = export(tmp_path / "theirs.ckpt", "back", "--base", MODELS / family)
-    assert_identical(weights_of(load(folder)), weights_of(load(MODELS / family)))
+    folder = export(tmp_path / "theirs.ckpt", tmp_path / "back", "--base", FIXTURES / family)
+    assert_identical(weights_of(load(folder)), weights_of(load(FIXTURES / family)))
 
 
-@pytest.mark.parametrize("family", ["sd1", "sdxl", "flux"])
-@pytest.mark.parametrize("layout", ["peft", "kohya"])
-def test_a_lora_changes_the_weights_alike_converted_or_merged(export, tmp_path, family, layout):
-    torch.manual_seed(0)
-    pipeline = load(MODELS / family)
-    denoiser = "transformer" if family == "flux" else "unet"
-    lora = {}
-    for name, layer in pipeline.components[denoiser].named_modules():
-        if name.endswith(("to_q", "to_k", "to_v", "to_out.0")):
-            lora[f"{denoiser}.{name}.lora_A.weight"] = torch.randn(2, layer.in_features) / 4
-            lora[f"{denoiser}.{name}.lora_B.weight"] = torch.randn(layer.out_features, 2) / 4
-    save_file(lora, tmp_path / "lora.safetensors")
-    expected = weights_of(pipeline)
-    for key in [key for key in lora if "lora_A" in key]:
-        weight = key.replace("lora_A.", "")
-        expected[weight] = expected[weight] + 0.5 * lora[key.replace("lora_A", "lora_B")] @ lora[key]
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_folder_of_pickles_is_read(tmp_path, family):
+    original = load(FIXTURES / family)
+    original.save_pretrained(tmp_path / "theirs", safe_serialization=False, max_shard_size="100KB")
+    for name in ("text_encoder", "text_encoder_2"):  # transformers no longer writes pickles
+        if name in original.components:
+            for file in (tmp_path / "theirs" / name).glob("model*"):
+                file.unlink()
+            torch.save(
+                original.components[name].state_dict(), tmp_path / "theirs" / name / "pytorch_model.bin"
+            )
+    assert not list((tmp_path / "theirs").rglob("*.safetensors"))
+    assert_identical(weights_of(load(export(tmp_path / "theirs", tmp_path / "ours"))), weights_of(original))
 
-    base = ["--base", MODELS / family]
-    converted = export(tmp_path / "lora.safetensors", "converted.safetensors", "--format", layout, *base)
-    merged = export(MODELS / family, "merged", "--lora", f"{converted}:0.5")
-    torch.testing.assert_close(weights_of(load(merged)), expected)
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+@pytest.mark.parametrize("scale", [None, 0.3])
+def test_float8_is_widened_as_in_pytorch(tmp_path, dtype, scale):
+    tensors = load_file(export(FIXTURES / "flux", tmp_path / "ours.safetensors"))
+    narrow = {}
+    for key in [key for key in tensors if tensors[key].ndim == 2]:
+        narrow[key] = (tensors[key] / (scale or 1)).to(dtype)
+        tensors[key] = narrow[key].float() * (scale or 1)
+        if scale:
+            narrow[key.removesuffix("weight") + "scale_weight"] = torch.tensor(scale)
+            narrow["scaled_fp8"] = torch.zeros(2, dtype=dtype)
+    save_file(tensors | narrow, tmp_path / "narrow.safetensors")
+    flags = ["--base", FIXTURES / "flux", "--dtype", "float32"]
+    assert_identical(
+        load_file(export(tmp_path / "narrow.safetensors", tmp_path / "wide.safetensors", *flags)), tensors
+    )

@@ -1,4 +1,4 @@
-"""The ids that training sees, on CLIP's real vocabulary, against transformers'."""
+"""The ids that training sees, on CLIP's and T5's real vocabularies, against transformers'."""
 
 import json
 import random
@@ -12,12 +12,14 @@ from PIL import Image
 from safetensors.torch import load_file
 
 COUNT = 4000
+LENGTH = 77
 PIECES = [
     *"a photo of the Cat DOG it's WE'LL they've don't rock'n'roll 1girl 2027 3.14 1,000 4k x² ½ ٣ Ⅻ".split(),
     *"café cafe\u0301 naïve Ångström Straße ẞ İstanbul ΟΔΟΣ Привет ǅ ﬁne ＦＵＬＬ Việt &amp; Ã©".split(),
     *"東京の夜景 一只猫 고양이 한글 ｶﾀｶﾅ مرحبا שלום नमस्ते สวัสดี".split(),
     *"😀 👩‍👩‍👧 🇯🇵 ❤️ 👍🏽 © → €5 <|endoftext|> <|STARTOFTEXT|> <|EndOfText|> </w>".split(),
     *"! !!! ?! ... , ; (masterpiece:1.2) [x] “quoted” it’s — _ # @ \\ / ' \"".split(),
+    *"</s> <pad> <unk> <extra_id_0> <extra_id_99> <extra_id_100> ▁ ▁▁a 000000 ------".split(),
     *["\u00a0", "\u3000", "\u200b", "\u2028", "\u0085", "\u00ad", "\x0b", "\x1f", "\x7f", "\ufeff"],
 ]
 SCRIPTS = [
@@ -32,7 +34,8 @@ SCRIPTS = [
 
 def make_captions(vocabulary):
     generator = random.Random(0)
-    words = [token.removesuffix("</w>") for token in vocabulary if token.isascii()]
+    words = [token.removesuffix("</w>").removeprefix("▁") for token in sorted(vocabulary)]
+    words = [word for word in words if word.isascii()]
 
     def piece():
         kind = generator.random()
@@ -50,30 +53,25 @@ def make_captions(vocabulary):
     ]
 
 
-@pytest.mark.parametrize("resaved", [False, True])
-@pytest.mark.parametrize("published", ["sd15", "sd21"])
-def test_ids_match_transformers(brume, tmp_path, external_data, published, resaved):
-    model = shutil.copytree(FIXTURES / "sd1", tmp_path / "model", ignore=shutil.ignore_patterns("tokenizer"))
-    (model / "tokenizer").mkdir()
-    for folder in (external_data / "models" / published / "tokenizer", external_data / "tokenizers/clip"):
+def copy_with_tokenizer(family, model, name, *sources):
+    shutil.copytree(FIXTURES / family, model, ignore=shutil.ignore_patterns(name))
+    (model / name).mkdir()
+    for folder in sources:
         for file in folder.iterdir():
-            shutil.copyfile(file, model / "tokenizer" / file.name)
-    tokenizer = transformers.CLIPTokenizer.from_pretrained(model / "tokenizer")
-    if resaved:
-        shutil.rmtree(model / "tokenizer")
-        tokenizer.save_pretrained(model / "tokenizer")
-    config = transformers.CLIPTextConfig.from_pretrained(model / "text_encoder", vocab_size=len(tokenizer))
-    transformers.CLIPTextModel(config).save_pretrained(model / "text_encoder")
+            shutil.copyfile(file, model / name / file.name)
+    return model
 
-    captions = make_captions(sorted(tokenizer.get_vocab()))
-    (tmp_path / "data").mkdir()
-    Image.new("RGB", (16, 16)).save(tmp_path / "data/a.png")
+
+def assert_same_ids(brume, folder, tokenizer, preset, tensor, **options):
+    captions = make_captions(tokenizer.get_vocab())
+    (folder / "data").mkdir()
+    Image.new("RGB", (16, 16)).save(folder / "data/a.png")
     rows = (json.dumps({"file_name": "a.png", "text": caption}) for caption in captions)
-    (tmp_path / "data/metadata.jsonl").write_text("\n".join(rows))
+    (folder / "data/metadata.jsonl").write_text("\n".join(rows))
     brume(
         "train",
-        "sd15",
-        pretrained_model_name_or_path=model,
+        preset,
+        pretrained_model_name_or_path="model",
         train_data_dir="data",
         resolution=16,
         per_device_batch_size=100,
@@ -82,11 +80,41 @@ def test_ids_match_transformers(brume, tmp_path, external_data, published, resav
         enable_data_shuffling=False,
         cache_latents_text_encoder_outputs=False,
         dump_dir="dump",
+        **options,
     )
 
-    ours = load_file(tmp_path / "dump/step-0.safetensors")["token_ids"]
-    theirs = tokenizer(captions, padding="max_length", truncation=True, return_tensors="pt").input_ids
-    assert ours.shape == theirs.shape == (COUNT, 77)
+    ours = load_file(folder / "dump/step-0.safetensors")[tensor]
+    theirs = tokenizer(
+        captions, padding="max_length", max_length=LENGTH, truncation=True, return_tensors="pt"
+    ).input_ids
+    assert ours.shape == theirs.shape == (COUNT, LENGTH)
     assert [
         caption for caption, a, b in zip(captions, ours, theirs, strict=True) if not torch.equal(a, b)
     ] == []
+
+
+@pytest.mark.parametrize("resaved", [False, True])
+@pytest.mark.parametrize("published", ["sd15", "sd21"])
+def test_clip_ids_match_transformers(brume, tmp_path, external_data, published, resaved):
+    sources = [external_data / "models" / published / "tokenizer", external_data / "tokenizers/clip"]
+    model = copy_with_tokenizer("sd1", tmp_path / "model", "tokenizer", *sources)
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(model / "tokenizer")
+    if resaved:
+        shutil.rmtree(model / "tokenizer")
+        tokenizer.save_pretrained(model / "tokenizer")
+    config = transformers.CLIPTextConfig.from_pretrained(model / "text_encoder", vocab_size=len(tokenizer))
+    transformers.CLIPTextModel(config).save_pretrained(model / "text_encoder")
+    assert_same_ids(brume, tmp_path, tokenizer, "sd15", "token_ids")
+
+
+@pytest.mark.parametrize("resaved", [False, True])
+def test_t5_ids_match_transformers(brume, tmp_path, external_data, resaved):
+    sources = [external_data / "models/flux-dev/tokenizer_2", external_data / "tokenizers/t5"]
+    model = copy_with_tokenizer("flux", tmp_path / "model", "tokenizer_2", *sources)
+    tokenizer = transformers.T5Tokenizer.from_pretrained(model / "tokenizer_2")
+    if resaved:  # which leaves no spiece.model
+        shutil.rmtree(model / "tokenizer_2")
+        tokenizer.save_pretrained(model / "tokenizer_2")
+    config = transformers.T5Config.from_pretrained(model / "text_encoder_2", vocab_size=len(tokenizer))
+    transformers.T5EncoderModel(config).save_pretrained(model / "text_encoder_2")
+    assert_same_ids(brume, tmp_path, tokenizer, "flux-dev", "token_ids_2", max_caption_tokens=LENGTH)
