@@ -81,7 +81,7 @@ void time_steps(const Job& job) {
   for (const auto& [name, shape] : denoiser.conditioning)
     types[name] = (conditioning[name] = random.normal(shape)).type();
   const Footprint footprint =
-      combined(std::array{step.prepare(latents.shape(), types).footprint(), optimizer.prepare().footprint()});
+      combined(std::array{step.prepare(latents.shape(), types).footprint(), optimizer.prepare()});
   std::println("bytes {}", total_bytes(footprint));
   if (job.steps == 0) return;
   parameters.initialize(*engine, 0);

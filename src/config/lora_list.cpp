@@ -44,4 +44,11 @@ std::vector<LoraChoice> parse_lora_list(std::string_view text) {
   return choices;
 }
 
+std::string write_lora_list(const std::vector<LoraChoice>& choices) {
+  std::string text;
+  for (const auto& [file, strength] : choices)
+    text += (text.empty() ? "" : ",") + (strength == 1 ? file : std::format("{}:{}", file, strength));
+  return text;
+}
+
 }  // namespace brume

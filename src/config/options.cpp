@@ -142,6 +142,11 @@ class Loader {
       suggest("learning_rate", options_.learning_rate, 1e-4);
       suggest("text_encoder_learning_rate", options_.text_encoder_learning_rate, 5e-5);
       suggest("weights_dtype", options_.weights_dtype, DType::F32);
+      std::vector<std::string> targets;  // "to_q,to_v" is two
+      for (const std::string& listed : options_.lora_targets)
+        for (const auto target : std::views::split(listed, ','))
+          targets.emplace_back(std::from_range, target);
+      options_.lora_targets = targets;
     }
     if (const std::optional<std::string>& file = options_.lightning_ckpt) {
       suggest("do_classifier_free_guidance", options_.do_classifier_free_guidance,

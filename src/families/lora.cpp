@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "config/spelling.h"
 #include "families/family.h"
 #include "nn/adapters.h"
@@ -103,7 +104,12 @@ void Family::add_own_lora() {
         components_.emplace_back(network.role, network.part, Parameters("lora/" + network.part, storage),
                                  nullptr, Component::Kind::OwnLora);
     if (continues) {
-      attach_stored(own_lora_.at(network.part), network.parameters, factors, std::nullopt);
+      const Layers& layers = own_lora_.at(network.part);
+      if (const Index rank = layers.begin()->second.down.shape()[0];
+          options_.lora_rank > 0 && options_.lora_rank != rank)
+        log::warn("The {} keeps the ranks of lora_init, such as {}, in place of lora_rank.", network.part,
+                  rank);
+      attach_stored(layers, network.parameters, factors, std::nullopt);
       continue;
     }
     if (options_.lora_rank == 0)

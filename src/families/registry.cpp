@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "config/lora_list.h"
 #include "families/flux/flux.h"
 #include "families/sd/stable_diffusion.h"
@@ -40,8 +41,10 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
   }
   if (training && options.trains_lora()) family->add_own_lora();
   const HubAccess access{.token = options.hf_access_token.value_or("")};
-  for (const auto& [file, strength] : parse_lora_list(options.lora.value_or("")))
+  for (const auto& [file, strength] : parse_lora_list(options.lora.value_or(""))) {
+    log::info("Applying {} at strength {}", file, strength);
     family->apply_lora(read_lora(open_lora_file(file, access), family->shapes()), strength);
+  }
   return family;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "graph/ops.h"
 
@@ -47,6 +48,8 @@ class Rewriter {
       : from_(&from), to_(&to), live_(from.live_nodes()), fates_(decide_fates(from, live_, policy)) {}
 
   void run() {
+    const std::set<Key> results(std::from_range,
+                                std::views::values(from_->outputs()) | std::views::transform(key));
     for (int id = 0; id < std::ssize(live_); ++id) {
       if (!live_[id]) continue;
       const Node& node = from_->nodes()[id];
@@ -60,6 +63,7 @@ class Rewriter {
           input ? Tensors{to_->input(*input, node.types[0])} : to_->add(node.op, operands, node.types);
       for (const Tensor y : outputs) {
         copies_[{id, y.output()}] = y;
+        if (node.origin.backward && results.contains({id, y.output()})) due_.push_back(y);
         if (fates_[id] == Fate::Offloaded)
           on_host_[{id, y.output()}] = to_->add(op::Offload{}, {y}, y.type());
       }
@@ -103,9 +107,11 @@ class Rewriter {
     if (needs.kept.empty() && needs.recomputed.empty()) return;
 
     // The barrier keeps a compiler from merging the work with the forward pass, and the gradient in it keeps
-    // the work from being done early.
+    // the work from being done early. It also waits for the weights' gradients so far, which nothing else
+    // needs: left until the end, they would keep every block's values alive.
     Tensors held;
     for (const Key& x : needs.kept) held.push_back(on_host_.contains(x) ? on_host_.at(x) : copies_.at(x));
+    held.append_range(std::exchange(due_, {}));
     const Tensor gradient = pending_gradient(id);
     if (gradient) held.push_back(copies_.at(key(gradient)));
     const Tensors released = held.empty() ? held : barrier(held);
@@ -126,6 +132,7 @@ class Rewriter {
   std::vector<bool> live_;
   std::vector<Fate> fates_;
   std::map<Key, Tensor> copies_;
+  Tensors due_;  // outputs of the backward pass since the last barrier
   std::map<Key, Tensor> on_host_;
   std::map<Key, Tensor> restored_;  // as the backward pass sees them
 };

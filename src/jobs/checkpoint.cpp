@@ -57,7 +57,8 @@ void Checkpoint::check_resumable(const Provenance& now) const {
   for (const std::string& change : provenance_.changes(now)) {
     const std::string key = change.substr(0, change.find(' '));
     if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "train_text_encoder" ||
-        key.starts_with("lora_") || key == "unet_checkpoint" || (key == "ema_decay" && !same_average))
+        key.starts_with("lora") || key.starts_with("lightning") || key == "unet_checkpoint" ||
+        (key == "ema_decay" && !same_average))
       cannot_resume(tensors_.path(), change);
     log::warn("The run continues with other options: {}.", change);
   }

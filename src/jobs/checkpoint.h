@@ -2,6 +2,7 @@
 
 #include "base/safetensors.h"
 #include "formats/lora.h"
+#include "jobs/provenance.h"
 #include "jobs/run_folder.h"
 #include "nn/optimizer.h"
 

@@ -29,6 +29,8 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
   for (const auto& [key, value] :
        {std::pair{"base_shift", options.base_shift}, {"max_shift", options.max_shift}})
     if (value) scheduler = scheduler.with(key, std::format("{}", *value));
+  if ((options.base_shift || options.max_shift) && !scheduler.flag("use_dynamic_shifting", false))
+    log::warn("base_shift and max_shift have no effect without time_shift=true.");
 
   std::optional<SamplerKind> kind = sampler_of_class(scheduler.string("_class_name", ""));
   if (options.sampler) {

@@ -32,20 +32,4 @@ class RunFolder {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_{nullptr, std::fclose};
 };
 
-// How a checkpoint or a trained model came about: the file brume.json and the options beside it.
-struct Provenance {
-  Index steps = 0;
-  Index samples = 0;  // in the dataset
-  Index batch = 0;    // samples in a step, on all devices
-  Options options;
-  std::string model_folder;  // where the pretrained model was, from the root; empty unless it is on disk
-
-  void write(const Path& folder) const;
-  [[nodiscard]] static std::optional<Provenance> read(const Path& folder);  // nothing if it has none
-
-  [[nodiscard]] std::string pretrained_model() const;  // a name for it that holds from any directory
-  [[nodiscard]] bool started_from_model_of(const Options& other) const;
-  [[nodiscard]] std::vector<std::string> changes(const Provenance& other) const;  // "seed was 0 and is now 1"
-};
-
 }  // namespace brume

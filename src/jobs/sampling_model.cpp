@@ -11,19 +11,33 @@ namespace {
 
 // A run of the same name that began from another model is not what the user is asking for by naming one.
 bool belongs(const Provenance& provenance, const Options& options) {
-  if (!options.given("pretrained_model_name_or_path") || provenance.started_from_model_of(options))
-    return true;
-  log::warn("Passing over the weights of the run {}, which started from {}.", options.run_name,
-            provenance.pretrained_model());
-  return false;
+  constexpr auto kKey = "pretrained_model_name_or_path";
+  if (provenance.kept(kKey, options)) return true;
+  const std::string start = provenance.located().pretrained_model_name_or_path;
+  if (options.given(kKey)) {
+    log::warn("Passing over the weights of the run {}, which started from {}.", options.run_name, start);
+  } else if (provenance.options.base_model != options.pretrained_model_name_or_path) {
+    log::warn(
+        "The run {} started from {}, so only this preset's settings are used, and not its model. To put a "
+        "LoRA on "
+        "that model, name its file in lora instead of run_name.",
+        options.run_name, start);
+  }
+  return !options.given(kKey);
 }
 
-// Whether `lora` lists a file of the run itself, to choose its step or its strength.
-bool names_own_lora(const Options& options) {
-  const Path run = std::filesystem::weakly_canonical(RunFolder(options).path());
-  return std::ranges::any_of(parse_lora_list(options.lora.value_or("")), [&](const LoraChoice& choice) {
-    return std::ranges::starts_with(std::filesystem::weakly_canonical(expand_tilde(choice.file)), run);
-  });
+// Whether it is one of the run's own LoRAs or a copy of one, named to choose its step or its strength.
+bool is_own_lora(const std::string& name, const RunFolder& run) {
+  namespace fs = std::filesystem;
+  constexpr Index kAnySize = std::numeric_limits<Index>::max();
+  const Path file = place_of(name);
+  if (std::ranges::starts_with(file, Path(place_of(run.path())))) return true;
+  std::error_code absent;
+  return is_file(file) &&
+         std::ranges::any_of(fs::directory_iterator(run.path() / "loras", absent), [&](const auto& own) {
+           return own.is_regular_file() && own.file_size() == fs::file_size(file) &&
+                  read_file(own, kAnySize) == read_file(file, kAnySize);
+         });
 }
 
 }  // namespace
@@ -50,19 +64,28 @@ SamplingModel::SamplingModel(const Options& options) {
 
 void SamplingModel::open_trained(TrainedWeights& trained, Options options) {
   // It reads text as it did in training, and keeps the LoRAs that it was trained on top of.
-  const Options& before = trained.provenance().options;
+  const Options before = trained.provenance().located();
   if (!options.given("clip_skip")) options.clip_skip = before.clip_skip;
   if (!options.given("max_caption_tokens")) options.max_caption_tokens = before.max_caption_tokens;
-  if (!options.given("lora")) options.lora = before.lora;
+  const std::vector<LoraChoice> named =
+      parse_lora_list(trained.provenance().kept("lora", options) ? "" : options.lora.value_or(""));
+  std::vector<LoraChoice> loras = parse_lora_list(before.lora.value_or(""));
+  for (const LoraChoice& choice : named)
+    std::erase_if(loras, [&](const LoraChoice& old) { return old.file == place_of(choice.file); });
+  loras.append_range(named);
+  options.lora = write_lora_list(loras);
   // The UNet that training started from must not replace the one that it made.
-  if (options.unet_checkpoint == before.unet_checkpoint) options.unet_checkpoint.reset();
+  if (trained.provenance().kept("unet_checkpoint", options)) options.unet_checkpoint.reset();
   if (options.lightning_ckpt == before.lightning_ckpt) options.lightning_ckpt.reset();
   if (!before.trains_lora() && (options.unet_checkpoint || options.lightning_ckpt))
     log::warn("The UNet that the options name takes the place of the one that this run trained.");
-
   family_ = open_family(with_replacements(trained.model(), options), options, Purpose::Sampling);
-  if (const std::optional<StoredTensors> own = trained.lora(); own && !names_own_lora(options))
+
+  const auto is_own = [&](const LoraChoice& choice) { return is_own_lora(choice.file, RunFolder(options)); };
+  if (const std::optional<StoredTensors> own = trained.lora(); own && std::ranges::none_of(named, is_own)) {
+    log::info("Applying the run's LoRA to {}", before.pretrained_model_name_or_path);
     family_->apply_lora(read_lora(*own, family_->shapes()), 1);
+  }
 }
 
 }  // namespace brume

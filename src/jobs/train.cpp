@@ -58,6 +58,9 @@ class Trainer {
     if (Previews::wanted(options)) previews_.emplace(*engine_, *family_, options);
     for (const Component& component : family_->components()) component.check();
     warn_of_long_captions(data_, *family_);
+    if (options.trains_lora() && options.learning_rate <= Options{}.learning_rate)
+      log::warn("learning_rate is {:g}, which suits full training. A LoRA usually needs about 1e-4.",
+                options.learning_rate);
   }
 
   void run() {
@@ -197,7 +200,11 @@ class Trainer {
       }
       if (done_ == total_ || record.failed_in_a_row() > 0) continue;
       if (saves) save_checkpoint();
-      if (draws) previews_->draw(run_, done_);
+      if (draws) {
+        optimizer().swap_averages();
+        previews_->draw(run_, done_);
+        optimizer().swap_averages();
+      }
     }
   }
 

@@ -18,8 +18,7 @@ TrainedWeights::TrainedWeights(const Path& folder, const std::optional<std::stri
     : folder_(folder) {
   const std::optional<Provenance> provenance = Provenance::read(folder);
   provenance_ = provenance ? *provenance : Checkpoint(folder).provenance();  // which explains the damage
-  options_ = provenance_.options;
-  options_.pretrained_model_name_or_path = provenance_.pretrained_model();
+  options_ = provenance_.located();
   options_.hf_access_token = token;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "families/family.h"
+#include "jobs/provenance.h"
 #include "jobs/run_folder.h"
 
 namespace brume {

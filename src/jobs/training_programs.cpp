@@ -106,6 +106,17 @@ void check_divides(const Mesh& mesh, MeshAxis axis, const std::set<Index>& count
       kMeshAxisNames[axis], mesh.sizes[axis], what, counts, sizes);
 }
 
+Footprint weights_of_encoders(const Family& family, const Mesh& mesh) {
+  Footprint footprint;
+  for (const Component& component : family.components()) {
+    if (component.role != Role::TextEncoder && component.role != Role::ImageEncoder) continue;
+    for (const Parameter& weight : component.parameters.all())
+      footprint.buffers[weight.buffer.name] =
+          mesh.shard_type(weight.type, mesh.sharding_of(weight.type.shape, weight.buffer.axes)).bytes();
+  }
+  return footprint;
+}
+
 std::set<Index> head_counts(const Family& family) {
   std::set<Index> counts;
   for (const Component& component : family.components())
@@ -131,6 +142,7 @@ TrainingPrograms::TrainingPrograms(Engine& engine, const Family& family, const O
   check_divides(mesh, Context, {element_count(latents_) / latents_.back()}, "tokens");
   latents_.insert(latents_.begin(), batch);
   conditioning_ = options.train_text_encoder ? token_types(family, batch) : conditioning_types(family, batch);
+  if (!options.cache_latents_text_encoder_outputs) encoders_ = weights_of_encoders(family, mesh);
   for (const auto& [name, values] : stack(std::vector(batch, family.condition({}, 0))))
     conditioning_[name] = values.type();
 }
@@ -138,7 +150,7 @@ TrainingPrograms::TrainingPrograms(Engine& engine, const Family& family, const O
 Footprint TrainingPrograms::compile() {
   const Footprint step = gradients_.prepare(latents_, conditioning_).footprint();
   require_room(*engine_, step);
-  return combined(std::array{step, optimizer_.prepare().footprint()});
+  return combined(std::array{step, optimizer_.prepare(), encoders_});
 }
 
 void require_room(const Engine& engine, const Footprint& training) {

@@ -5,7 +5,7 @@
 
 namespace brume {
 
-// The two programs of a training step, as the options make them. They are compiled without weights or data.
+// The programs of a training step, as the options make them. They are compiled without weights or data.
 class TrainingPrograms {
  public:
   // An InputError refuses a mesh that does not fit the batch or the model. Nothing is compiled yet.
@@ -22,6 +22,7 @@ class TrainingPrograms {
   Engine* engine_;
   Shape latents_;
   TensorTypes conditioning_;
+  Footprint encoders_;  // if they stay beside the programs
   Optimizer optimizer_;
   TrainStep gradients_;
 };

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <format>
 #include <limits>
+#include <ranges>
 
 #include "base/random.h"
+#include "engine/memory.h"
 #include "graph/gradients.h"
 #include "graph/ops.h"
 
@@ -15,7 +17,13 @@ constexpr auto kSteps = "optimizer/steps";  // those that were taken
 constexpr auto kKeep = "optimizer/keep_gradients";
 constexpr auto kNorm = "optimizer/gradient_norm";
 
+// XLA's time to fuse a program grows with the square of the weights that share its scalars.
+constexpr std::size_t kWeightsInProgram = 128;
+
 std::string rate_buffer(const Parameters& model) { return "optimizer/rate/" + model.model(); }
+std::string scalar_buffer(const Parameters& model, int number) {
+  return std::format("optimizer/scalar{}/{}", number, model.model());
+}
 
 // An input that is laid out, and so sharded, like the parameter.
 Tensor beside(const Parameter& parameter, Graph& graph, const std::string& name, const TensorType& type) {
@@ -33,13 +41,22 @@ Tensor bias_correction(double beta, Tensor steps) {
 Optimizer::Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings)
     : engine_(&engine), models_(std::move(models)), settings_(settings) {}
 
-const Program& Optimizer::prepare() {
-  if (!update_) {
-    Graph graph("update");
-    build_update(graph);
-    update_ = engine_->compile(graph);
+Footprint Optimizer::prepare() {
+  if (update_.empty()) {
+    Graph scalars("gradient_norm");
+    build_scalars(scalars);
+    update_.push_back(engine_->compile(scalars));
+    for (const Parameters* model : models_) {
+      for (std::size_t first = 0; first < model->all().size(); first += kWeightsInProgram) {
+        Graph graph(std::format("update_{}", update_.size()));
+        build_update(graph, *model, first);
+        update_.push_back(engine_->compile(graph));
+      }
+    }
   }
-  return *update_;
+  std::vector<Footprint> footprints;
+  for (const auto& program : update_) footprints.push_back(program->footprint());
+  return combined(footprints);
 }
 
 void Optimizer::start() {
@@ -120,14 +137,12 @@ void Optimizer::begin_batch(bool first_of_step) {
   if (settings_.accumulates) engine_->write(kKeep, Array::scalar(first_of_step ? 0.0F : 1.0F));
 }
 
-void Optimizer::build_update(Graph& graph) const {
-  const auto gradient_of = [&](const Parameter& parameter) {
-    return beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter));
-  };
+void Optimizer::build_scalars(Graph& graph) const {
   Tensors squares;
   for (const Parameters* model : models_) {
     for (const Parameter& parameter : model->all()) {
-      const Tensor gradient = gradient_of(parameter).to(DType::F32);
+      const Tensor gradient =
+          beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter)).to(DType::F32);
       squares.push_back(sum(gradient * gradient).reshape({1}));
     }
   }
@@ -152,29 +167,47 @@ void Optimizer::build_update(Graph& graph) const {
     const Tensor rate = graph.input(rate_buffer(*model), {});
     scalars[StepSize] = rate / bias_correction(settings_.beta1, steps);
     scalars[Decay] = rate * settings_.weight_decay;
+    for (int i = 0; i < ScalarCount; ++i) graph.output(scalar_buffer(*model, i), scalars[i]);
+  }
+}
+
+void Optimizer::build_update(Graph& graph, const Parameters& model, std::size_t first) const {
+  using enum op::AdamW::Scalar;
+  Tensors scalars;
+  for (int i = 0; i < ScalarCount; ++i) {
+    const DType number = i == Key ? DType::U32 : DType::F32;
+    scalars.push_back(graph.input(scalar_buffer(model, i), {i == Apply ? DType::Bool : number, {}}));
+  }
+  for (const Parameter& parameter :
+       model.all() | std::views::drop(first) | std::views::take(kWeightsInProgram)) {
+    const std::vector<std::string> names = state_of(parameter);
+    Tensors operands = scalars;
+    operands.push_back(beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter)));
+    for (const std::string& name : names) operands.push_back(beside(parameter, graph, name, parameter.type));
+    const op::AdamW update{.beta1 = settings_.beta1,
+                           .beta2 = settings_.beta2,
+                           .epsilon = settings_.epsilon,
+                           .salt = Random(settings_.seed, "rounding of " + names[0]).bits()};
+    const Tensors updated = graph.add(update, operands, std::vector(names.size(), parameter.type));
+    for (std::size_t i = 0; i < names.size(); ++i) graph.output(names[i], updated[i]);
+  }
+}
+
+void Optimizer::swap_averages() {
+  if (!settings_.ema_decay) return;
+  for (const Parameters* model : models_) {
     for (const Parameter& parameter : model->all()) {
       const std::vector<std::string> names = state_of(parameter);
-      Tensors operands = scalars;
-      operands.push_back(gradient_of(parameter));
-      for (const std::string& name : names)
-        operands.push_back(beside(parameter, graph, name, parameter.type));
-      const op::AdamW update{.beta1 = settings_.beta1,
-                             .beta2 = settings_.beta2,
-                             .epsilon = settings_.epsilon,
-                             .salt = Random(settings_.seed, "rounding of " + names[0]).bits()};
-      const Tensors updated = graph.add(update, operands, std::vector(names.size(), parameter.type));
-      for (std::size_t i = 0; i < names.size(); ++i) graph.output(names[i], updated[i]);
+      const Array weight = engine_->read(names[0]);
+      engine_->write(names[0], engine_->read(names[3]), parameter.buffer.axes);
+      engine_->write(names[3], weight, parameter.buffer.axes);
     }
   }
 }
 
 void Optimizer::finish() {
-  update_.reset();
-  for (const Parameters* model : models_) {
-    for (const Parameter& parameter : model->all())
-      if (const auto names = state_of(parameter); settings_.ema_decay)
-        parameter.write(*engine_, engine_->read(names[3]));
-  }
+  update_.clear();
+  swap_averages();
   engine_->release("gradient/");
   for (const std::string_view prefix : kStatePrefixes) engine_->release(prefix);
 }
@@ -182,8 +215,8 @@ void Optimizer::finish() {
 Reading Optimizer::update(const std::vector<double>& learning_rates) {
   for (std::size_t i = 0; i < models_.size(); ++i)
     engine_->write(rate_buffer(*models_[i]), Array::scalar(static_cast<float>(learning_rates.at(i))));
-  prepare();
-  update_->run();
+  if (update_.empty()) prepare();
+  for (const auto& program : update_) program->run();
   return engine_->start_reading(kNorm);
 }
 

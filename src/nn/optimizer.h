@@ -30,7 +30,7 @@ class Optimizer {
 
   Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings);
 
-  const Program& prepare();  // compiles the update ahead
+  Footprint prepare();  // compiles the update ahead
 
   // One of these two comes before the first step.
   void start();  // afresh, from the weights that are in the engine
@@ -49,6 +49,8 @@ class Optimizer {
   // Every buffer that an exact resume needs, the weights among them, in the resident layout.
   [[nodiscard]] TensorTypes state() const;
 
+  void swap_averages();  // with the weights, if there are any. A second call undoes it.
+
   // Ends training: the moving averages, if any, replace the weights, and the rest of the state is freed.
   void finish();
 
@@ -57,13 +59,14 @@ class Optimizer {
  private:
   [[nodiscard]] TensorType gradient_type(const Parameter& parameter) const;
   [[nodiscard]] std::vector<std::string> state_of(const Parameter& parameter) const;
-  void build_update(Graph& graph) const;
+  void build_scalars(Graph& graph) const;
+  void build_update(Graph& graph, const Parameters& model, std::size_t first) const;
   void clear_gradients();
 
   Engine* engine_;
   std::vector<const Parameters*> models_;
   OptimizerSettings settings_;
-  std::unique_ptr<Program> update_;
+  std::vector<std::unique_ptr<Program>> update_;
 };
 
 }  // namespace brume

@@ -21,7 +21,9 @@ TEST_F(CommandLine, DreamBoothDrawsOnlyTheClassPicturesThatAreMissing) {
     EXPECT_THAT(succeed(train + "num_class_images=3 run_name=again lora_rank=2 train_text_encoder=true"),
                 Not(HasSubstr("Drawing")));
     EXPECT_THAT(succeed(train + "num_class_images=4 run_name=more"), HasSubstr("Drawing 1 class"));
-    EXPECT_EQ(shell("md5sum dogs-" + model + "/* | cut -c-32 | sort -u | wc -l").output, "4\n");
+    EXPECT_EQ(shell("md5sum dogs-" + model + "/*g | cut -c-32 | sort -u | wc -l").output, "4\n");
+    EXPECT_TRUE(
+        is_refused(train + "run_name=other class_prompt=teapot", {"another class_prompt", "drawn.json"}));
   }
 }
 

@@ -58,10 +58,37 @@ TEST_F(Loras, ANewOneChangesNothingAndOneFromAFileGoesOnFromThere) {
   EXPECT_LT(relative_error(sampled("run_name=further"), sampled("lora=" + file)), 1e-4);
 }
 
+TEST_F(Loras, ARunKeepsWhatItWasTrainedOnFromAnyDirectory) {
+  std::filesystem::copy(fixture("models/reference/sd1-lora"), folder_ / "below");
+  const std::string train = "train tiny.yml lora_rank=2 vae=model/vae ";
+  succeed(train + "unet_checkpoint=model/unet lora=below:0.5 max_train_steps=2");
+  EXPECT_TRUE(is_refused(train + "unet_checkpoint=model/unet", {"lora was"}));
+  EXPECT_FALSE(succeed(train + "unet_checkpoint=./model/unet lora=./below:0.5").contains("warning"));
+  const Array trained = sampled("");
+  const Outcome elsewhere =
+      shell("cd photos && $brume generate ../tiny.yml output_dir=../runs output=../far.safetensors");
+  ASSERT_EQ(elsewhere.status, 0) << elsewhere.output;
+  EXPECT_EQ(relative_error(tensors("far.safetensors").at("latents"), trained), 0);
+  std::filesystem::copy(folder_ / "runs/tiny/lora.safetensors", folder_ / "copy.safetensors");
+  for (const auto* same :
+       {"lora=runs/tiny/loras/step-4.safetensors", "lora=copy.safetensors", "lora=below:0.5"})
+    EXPECT_EQ(relative_error(sampled(same), trained), 0) << same;
+  EXPECT_GT(relative_error(sampled("lora=below:0"), trained), 1e-3);
+}
+
+TEST_F(Loras, PreviewsShowTheAveragesThatAreSaved) {
+  const std::string train = "train tiny.yml lora_rank=2 learning_rate=0.1 ema_decay=0.9 ";
+  succeed(train + "run_name=short sample_every=3 max_train_steps=3");
+  succeed(train + "run_name=long sample_every=3");
+  succeed(train + "run_name=blind");
+  EXPECT_EQ(shell("cmp runs/short/samples/step-3.png runs/long/samples/step-3.png").status, 0);
+  EXPECT_EQ(difference(lora_of("long"), lora_of("blind")), 0);
+}
+
 TEST_F(Loras, TargetsChooseTheLayersAndPresetsChooseTheRate) {
   succeed(
       "train sd15 pretrained_model_name_or_path=model train_data_dir=photos resolution=32 max_train_steps=1 "
-      "lora_rank=2 lora_targets=[attn1.to_q,conv1]");
+      "lora_rank=2 lora_targets=attn1.to_q,conv1");
   EXPECT_THAT(metric("sd15", "learning/current_learning_rate"), ElementsAre(DoubleNear(1e-4, 1e-12)));
   for (const auto& [name, values] : lora_of("sd15"))
     EXPECT_TRUE(name.contains("to_q") || name.contains("conv1")) << name;

@@ -168,7 +168,8 @@ void build_layer_norm(Example& example) {
 void build_rotation(Example& example) {
   const Tensor x = example.variable(
       {example.size(1, 3), example.size(1, 70), example.size(1, 4), 2 * example.size(1, 40)});
-  example.output_with_gradients(rotate(x, example.input(example.normal({x.dim(1), x.dim(3)}))));
+  example.output_with_gradients(
+      rotate(x, example.input(example.normal({x.dim(1), x.dim(3)}).to(DType::F32))));
 }
 
 void build_quantized_matmul(Example& example) {

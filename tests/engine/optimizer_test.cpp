@@ -84,5 +84,19 @@ TEST(Optimizer, AStepWithGradientsThatAreNotFiniteLeavesNoTrace) {
   EXPECT_EQ(relative_error(disturbed.movement(), calm.movement()), 0);
 }
 
+TEST(Optimizer, ReachesEveryWeightOfALargeModel) {
+  const auto engine = make_native_engine();
+  Parameters parameters("model", {});
+  for (int i = 0; i < 300; ++i) parameters.declare(std::to_string(i), {.shape = {1}});
+  parameters.initialize(*engine, 0);
+  Optimizer optimizer(*engine, {&parameters}, {});
+  optimizer.start();
+  for (const Parameter& weight : parameters.all())
+    engine->write(Optimizer::gradient_buffer(weight), Array::of<float>({1}, {2}));
+  EXPECT_NEAR(optimizer.update({0.5}).get().values<float>()[0], 2 * std::sqrt(300), 1e-4);
+  for (const Parameter& weight : parameters.all())
+    EXPECT_NEAR(engine->read(weight.buffer.name).values<float>()[0], -0.5, 1e-4);
+}
+
 }  // namespace
 }  // namespace brume::testing

@@ -30,7 +30,8 @@ Cpu detect_cpu() {
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
   if (has(dnnl_cpu_isa_avx512_core_bf16))
-    return {threads, true, true, "AVX-512 with bfloat16", has(dnnl_cpu_isa_avx512_core_amx)};
+    return {threads, true, true, "AVX-512 with bfloat16",
+            (hwy::SupportedTargets() & HWY_AVX3_ZEN4) != 0 && !has(dnnl_cpu_isa_avx512_core_amx)};
   if (has(dnnl_cpu_isa_avx512_core)) {
     limit_highway(HWY_AVX3);
     return {threads, true, false, "AVX-512"};

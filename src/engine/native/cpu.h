@@ -9,8 +9,8 @@ struct Cpu {
   int threads = 1;
   bool has_avx512 = false;
   bool multiplies_bfloat16 = false;
-  std::string instructions;  // "AVX2"
-  bool has_tiles = false;    // AMX, which only oneDNN uses
+  std::string instructions;         // "AVX2"
+  bool suits_our_bfloat16 = false;  // Highway reaches its dot products, and there is no AMX for oneDNN
 };
 
 // Also keeps Highway's kernels to the same instructions, and OpenMP to exactly that many threads.

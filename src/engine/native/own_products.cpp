@@ -50,7 +50,7 @@ bool lower_in_bfloat16(Lowering& lowering, const op::MatMul& op, const Tensors& 
   const Cpu& cpu = lowering.target().cpu;
   const bool fits =
       n % Bfloat16MatMul::kUnit == 0 && (op.transpose_a ? m % Bfloat16MatMul::kUnit : k % 2) == 0;
-  if (cpu.has_tiles || batch != 1 || !fits || std::min({m, n, k}) < kThinnest ||
+  if (!cpu.suits_our_bfloat16 || batch != 1 || !fits || std::min({m, n, k}) < kThinnest ||
       lowering.packable_input(x[1], DType::BF16))
     return false;
   const View a = lowering.dense(x[0], DType::BF16);

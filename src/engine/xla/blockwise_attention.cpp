@@ -8,9 +8,17 @@
 namespace brume::xla {
 namespace {
 
-// Tokens in equal blocks, with as little padding as that takes.
+// The fewest blocks, or a few more if that saves padding them.
+Index count_blocks(Index tokens, Index most) {
+  const Index fewest = ceil_div(tokens, most);
+  for (Index count = fewest; 2 * count <= 3 * fewest; ++count)
+    if (tokens % count == 0) return count;
+  return fewest;
+}
+
+// Tokens in equal blocks.
 struct Blocking {
-  Blocking(Index tokens, Index most) : count(ceil_div(tokens, most)), size(ceil_div(tokens, count)) {}
+  Blocking(Index tokens, Index most) : count(count_blocks(tokens, most)), size(ceil_div(tokens, count)) {}
   [[nodiscard]] Index padded() const { return count * size; }
 
   Index count, size;

@@ -83,14 +83,16 @@ Value product(Lowering& lowering, const op::MatMul& op, const Values& x, const T
     const int first = leading ? op.batch_axes : static_cast<int>(operand.shape().size()) - op.inner_axes;
     return axis_range(first, first + op.inner_axes);
   };
+  // cuBLAS adds a bias before it rounds. Elsewhere that takes a float32 result.
+  const bool widens = x.size() > 2 && lowering.target().platform != Platform::Gpu;
   const Value y = lowering.module().add(
-      "dot_general", {x[0], x[1]}, type,
+      "dot_general", {x[0], x[1]}, TensorType{widens ? DType::F32 : type.dtype, type.shape},
       std::format(
           "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {0}, rhs_batching_dimensions = "
           "{0}, lhs_contracting_dimensions = {1}, rhs_contracting_dimensions = {2}>, {3}",
           axis_range(0, op.batch_axes), inner_axes(x[0], op.transpose_a), inner_axes(x[1], !op.transpose_b),
           precision_of(lowering, x[0])));
-  return with_bias(lowering.module(), y, x);
+  return lowering.module().convert(with_bias(lowering.module(), y, x), type.dtype);
 }
 
 Index dilated(Index size, Index stride) { return (size - 1) * stride + 1; }

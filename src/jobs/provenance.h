@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "base/files.h"
+#include "config/options.h"
+
+namespace brume {
+
+// How a checkpoint or a trained model came about: the file brume.json and the options beside it.
+struct Provenance {
+  Index steps = 0;
+  Index samples = 0;  // in the dataset
+  Index batch = 0;    // samples in a step, on all devices
+  Options options;
+  std::map<std::string, std::string> places;  // from the root, of the weights that the options name on disk
+
+  void write(const Path& folder) const;
+  [[nodiscard]] static std::optional<Provenance> read(const Path& folder);  // nothing if it has none
+
+  [[nodiscard]] Options located() const;  // with names of weights that hold from any directory
+  [[nodiscard]] bool kept(std::string_view key,
+                          const Options& now) const;  // the same value, or the same file
+  [[nodiscard]] std::vector<std::string> changes(const Provenance& now) const;  // "seed was 0 and is now 1"
+};
+
+// A path from the root, or `name` itself if nothing on disk has that name.
+[[nodiscard]] std::string place_of(const std::string& name);
+
+}  // namespace brume
