@@ -44,7 +44,7 @@ std::string character_map(const Json& normalizer) {
   if (!normalizer.contains("precompiled_charsmap")) return {};
   auto map = normalizer.at("precompiled_charsmap").get<std::string>();
   gsize length = 0;
-  if (std::string_view(map.c_str()).size() > 1) g_base64_decode_inplace(map.data(), &length);
+  if (std::min(map.find('\0'), map.size()) > 1) g_base64_decode_inplace(map.data(), &length);
   map.resize(length);
   return map;
 }

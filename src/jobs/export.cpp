@@ -113,8 +113,12 @@ void export_lora(Source& source, const ExportRequest& request, const Path& desti
   if (request.format) layout = request.format == ExportFormat::Peft ? LoraLayout::Peft : LoraLayout::Kohya;
   const auto write = [&](const Path& file) { write_lora(file, lora, layout, request.dtype, shapes); };
   check_writable(destination);
-  if (is_safetensors(destination)) return write(destination);
-  write_folder(destination, [&](const Path& folder) { write(folder / "pytorch_lora_weights.safetensors"); });
+  if (is_safetensors(destination)) {
+    write(destination);
+  } else {
+    write_folder(destination,
+                 [&](const Path& folder) { write(folder / "pytorch_lora_weights.safetensors"); });
+  }
 }
 
 StoredPart all_in(DType dtype, const StoredPart& part) {
@@ -177,8 +181,11 @@ void export_model(Source& source, const ExportRequest& request, const Path& dest
     if (!as_file || single_file::is_written(component.part, model)) component.check();
 
   with_elapsed_time("Writing " + destination.string(), [&] {
-    if (as_file) return single_file::write_model(model, destination);
-    write_folder(destination, [&](const Path& folder) { write_model_folder(model, folder); });
+    if (as_file) {
+      single_file::write_model(model, destination);
+    } else {
+      write_folder(destination, [&](const Path& folder) { write_model_folder(model, folder); });
+    }
   });
 }
 

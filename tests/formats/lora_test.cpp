@@ -207,7 +207,7 @@ TEST(Lora, AlphaComesFromPeftsSettingsBesideTheFile) {
   EXPECT_EQ(scale(R"({"lora_alpha": 6, "alpha_pattern": {"attn\\d.to_[qk]": 8}})"), 4);
   EXPECT_EQ(scale(R"({"lora_alpha": 6, "use_rslora": true})"), 6 / std::sqrt(2));
   for (const auto* settings :
-       {"[1]", R"({"lora_alpha": "6"})", R"({"alpha_pattern": {"(": 1}})",
+       {"", "[1]", R"({"lora_alpha": Infinity})", R"({"lora_alpha": "6"})", R"({"alpha_pattern": {"(": 1}})",
         R"({"alpha_pattern": {"((.*)*)*!": 1}})", R"({"init_lora_weights": "pissa_niter_4"})"})
     EXPECT_TRUE(refuses([&] { scale(settings); }, {"PEFT settings", "adapter_model.safetensors"}));
 }

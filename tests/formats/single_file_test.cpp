@@ -52,7 +52,7 @@ class SingleFile : public ::testing::Test {
     set_variable("HF_HUB_OFFLINE", "1");
     set_variable("HF_HUB_CACHE", folder_ / "hub");
   }
-  ~SingleFile() override {
+  void TearDown() override {
     for (const auto& [name, value] : variables_) value ? setenv(name, value->c_str(), 1) : unsetenv(name);
   }
 
@@ -227,7 +227,7 @@ TEST_F(SingleFile, OldClipNamesLackTheirPrefix) {
 
 TEST_F(SingleFile, Sd2IsWrittenWithTheLayerThatItDoesNotRun) {
   StoredModel model = open_model({tiny("sd2")});
-  const StoredTensors deep = renamed(model.part("text_encoder").tensors(), [](std::string name) {
+  StoredTensors deep = renamed(model.part("text_encoder").tensors(), [](std::string name) {
     if (const auto at = name.find("layers.2."); at != std::string::npos) name.replace(at, 9, "layers.22.");
     return name;
   });

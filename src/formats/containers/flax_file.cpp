@@ -38,6 +38,7 @@ struct Leaves : msgpack::null_visitor {
   bool in_key = false;
   Index entries = 0;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how msgpack's visitors work
   bool start_map(std::uint32_t /*size*/) {
     if (!starts.empty()) path += '/';
     starts.push_back(path.size());
@@ -77,6 +78,7 @@ struct Leaves : msgpack::null_visitor {
       arrays[path] = {bytes + 1, size - 1};
     return true;
   }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 };
 
 // An array is packed as (shape, the type's name, the elements).

@@ -140,7 +140,8 @@ std::optional<View> find_view(const Value& value, std::string_view name, const P
   damaged_file(file, "its pickle wraps a tensor in itself");
 }
 
-const Value& state_of(const Value& root) {
+const Value& state_of(const Pickle& pickle) {
+  const Value& root = pickle.root();
   for (std::size_t i = 0; root.kind == Kind::Dictionary && i < root.items.size(); i += 2) {
     const Value& inner = *root.items[i + 1];
     if (root.items[i]->text == "state_dict" && inner.kind == Kind::Dictionary && !inner.items.empty())
@@ -165,7 +166,7 @@ Index TorchStorage::bytes(const Path& file) const {
 StoredTensors torch_tensors(const Pickle& pickle, const TorchStorages& storages, const Path& file) {
   StoredTensors stored{.where = file};
   const auto views = std::make_shared<std::map<std::string, View>>();
-  const Value& state = state_of(pickle.root());
+  const Value& state = state_of(pickle);
   for (std::size_t i = 0; state.kind == Kind::Dictionary && i < state.items.size(); i += 2) {
     if (state.items[i]->text.size() > kLongestName) damaged_file(file, "its pickle has an overlong name");
     const std::string name(state.items[i]->text);

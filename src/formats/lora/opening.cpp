@@ -37,19 +37,21 @@ std::string lora_file_in(const ModelFolder& folder) {
 }
 
 // The text of the settings beside the file that `name` stands for, or nothing.
-std::string settings_beside(const std::string& name, const Path& file, const HubAccess& access) {
+std::optional<std::string> settings_beside(const std::string& name, const Path& file,
+                                           const HubAccess& access) {
   const std::string folder = name.substr(0, name.rfind('/') + 1);
-  if (name.contains("://"))  // an address can only be fetched, not looked for
-    return file.stem() == "adapter_model" ? read_file(*fetch_named_file(folder + kPeftConfigFile, access))
-                                          : "";
+  if (name.contains("://")) {  // an address can only be fetched, not looked for
+    if (file.stem() != "adapter_model") return std::nullopt;
+    return read_file(*fetch_named_file(folder + kPeftConfigFile, access));
+  }
   if (is_file(expand_tilde(name))) {
     const Path beside = file.parent_path() / kPeftConfigFile;
-    return is_file(beside) ? read_file(beside) : "";
+    return is_file(beside) ? std::optional(read_file(beside)) : std::nullopt;
   }
   const std::size_t end = name.find('/', name.find('/') + 1);
   const ModelFolder repository = ModelFolder::open(name.substr(0, end), access);
   const std::string beside = folder.substr(end + 1) + kPeftConfigFile;
-  return repository.contains(beside) ? repository.read(beside) : "";
+  return repository.contains(beside) ? std::optional(repository.read(beside)) : std::nullopt;
 }
 
 // PEFT keeps alpha in a file of its own.
@@ -67,7 +69,8 @@ bool is_lora_folder(const ModelFolder& folder) {
 StoredTensors open_lora_file(const std::string& name, const HubAccess& access) {
   if (const std::optional<Path> file = fetch_named_file(name, access)) {
     StoredTensors stored = open_tensor_file(*file);
-    if (is_of_peft(stored)) stored.metadata[lora::kPeftConfigKey] = settings_beside(name, *file, access);
+    if (const auto settings = is_of_peft(stored) ? settings_beside(name, *file, access) : std::nullopt)
+      stored.metadata[lora::kPeftConfigKey] = *settings;
     return stored;
   }
   const ModelFolder folder = ModelFolder::open(name, access);

@@ -16,6 +16,7 @@ namespace brume::lora {
 namespace {
 
 constexpr double kUsualAlpha = 8;  // PEFT's default
+constexpr double kLargestAlpha = 1e9;
 constexpr std::size_t kMostPatterns = 10'000;
 constexpr std::size_t kLongestPattern = 1'000;
 constexpr int kLongestMatch = 20;                   // in ICU's steps, of a few milliseconds at most
@@ -72,8 +73,18 @@ void check_start(const std::string& method) {
        method);
 }
 
+double read_alpha(const Json& value, std::string_view key) {
+  if (!value.is_number() || std::abs(value.get<double>()) > kLargestAlpha)
+    fail("{:.200} is {:.40}, which is no alpha", key, value.dump());
+  return value;
+}
+
+std::string settings_of(const std::string& where) {
+  return std::format("The PEFT settings (metadata or adapter_config.json) of {}", where);
+}
+
 [[noreturn]] void unusable(const std::string& where, const std::exception& problem) {
-  fail<InputError>("The PEFT settings of {} cannot be used: {:.200}.", where, problem.what());
+  fail<InputError>("{} cannot be used: {:.300}.", settings_of(where), problem.what());
 }
 
 }  // namespace
@@ -86,21 +97,21 @@ struct PeftConfig::Parts {
 
 PeftConfig::PeftConfig(const StoredTensors& stored) : parts_(std::make_shared<Parts>(stored.where)) {
   const auto text = stored.metadata.find(kPeftConfigKey);
-  if (text == stored.metadata.end() || text->second.empty()) return;
-  const Json config = parse_json(text->second, "The PEFT settings of " + stored.where);
+  if (text == stored.metadata.end()) return;
+  const Json config = parse_json(text->second, settings_of(stored.where));
   try {
     for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
       if (value.is_null()) continue;
       const std::size_t dot = key.find('.');
       const std::string_view name = std::string_view(key).substr(dot + 1);
       Settings& settings = parts_->settings[dot == std::string::npos ? "" : key.substr(0, dot)];
-      if (name == "lora_alpha") settings.alpha = value;
+      if (name == "lora_alpha") settings.alpha = read_alpha(value, key);
       if (name == "use_rslora") settings.rank_stabilised = value;
       if (name == "init_lora_weights" && value.is_string()) check_start(value);
       if (name != "alpha_pattern") continue;
       if (value.size() > kMostPatterns) fail("they have {} patterns", value.size());
       for (const auto& [pattern, alpha] : value.get_ref<const Json::object_t&>())
-        settings.alphas.emplace_back(Pattern(pattern), alpha);
+        settings.alphas.emplace_back(Pattern(pattern), read_alpha(alpha, pattern));
     }
   } catch (const std::exception& problem) {
     unusable(stored.where, problem);

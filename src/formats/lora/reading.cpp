@@ -89,7 +89,7 @@ std::map<std::string, Names> names_by_stem(const StoredTensors& stored, const Ta
   std::vector<std::string> strangers;
   for (const auto& [name, type] : stored.types) {
     const auto parsed = parse(name);
-    if (!parsed || !targets.find(parsed->first)) {
+    if (!parsed || targets.find(parsed->first) == nullptr) {
       strangers.push_back(name);
     } else if (const auto other = std::exchange(layers[parsed->first].*parsed->second, name);
                !other.empty()) {

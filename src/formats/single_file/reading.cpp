@@ -72,7 +72,7 @@ Kind recognise(const Networks& networks, const std::string& where) {
 std::optional<ModelFolder> given_base(const ModelSource& source, Kind kind) {
   const auto* published = std::ranges::find(kPublished, source.base, &Published::name);
   if (source.base.empty() || (published != kPublished.end() && published->kind != kind)) return std::nullopt;
-  const ModelFolder folder = ModelFolder::open(source.base, {.token = source.access.token});
+  ModelFolder folder = ModelFolder::open(source.base, {.token = source.access.token});
   const auto unet = [&] { return read_config(folder, "unet/config.json"); };
   if (kind_of(read_config(folder, "model_index.json"), unet) != kind) return std::nullopt;
   return folder;

@@ -67,7 +67,10 @@ void fit_unet_heads(Survey& survey, const Counts& widths) {
   const Counts before = survey.config().integers("block_out_channels", {320, 640, 1280, 1280});
   const Counts heads = survey.config().each("attention_head_dim", before.size(), 8);
   if (widths == before) return;
-  if (heads.front() == heads.back()) return survey.set("attention_head_dim", heads.back());
+  if (heads.front() == heads.back()) {
+    survey.set("attention_head_dim", heads.back());
+    return;
+  }
   const Index size = std::max<Index>(before.back() / heads.back(), 1);
   Counts fitted;
   for (const Index width : widths) fitted.push_back(std::max<Index>(width / size, 1));

@@ -99,6 +99,7 @@ StoredTensors joined(const StoredTensors& diffusers, const Translation& translat
     const Recipe& recipe = recipes.at(name);
     const TensorType& type = types.at(name);
     std::vector<Array> pieces;
+    pieces.reserve(recipe.pieces.size());
     for (const std::string& piece : recipe.pieces) pieces.push_back(read(piece).to(type.dtype));
     return transformed(pieces.size() == 1 ? pieces.front() : concatenate(pieces), recipe.transform)
         .reshape(type.shape);
