@@ -72,6 +72,12 @@ def run_brume(args: argparse.Namespace, weights: str) -> Result:
         return Result(seconds, peak, start=start, tflop=steps[0]["perf/per_device_tflops"])
 
 
+def measure_peak(args: argparse.Namespace) -> list[float]:
+    """In GFLOP/s. There is none without bfloat16 products."""
+    done = subprocess.run(Path(args.brume).with_name("cpu_peak"), capture_output=True, text=True, check=False)
+    return [float(word) for word in done.stdout.split()]
+
+
 def row(name: str, results: list[Result], ours: float) -> str:
     steady = [seconds for result in results for seconds in result.seconds[1:]]
     memory = f"{max(result.peak_bytes for result in results) / 1e9:.1f}"
@@ -100,16 +106,21 @@ def main() -> None:
     args = parser.parse_args()
 
     results: dict[str, list[Result]] = {}
+    peaks = measure_peak(args)
     for _ in range(args.rounds):
         for weights in args.weights:
             results.setdefault(f"Brume, {weights} weights", []).append(run_brume(args, weights))
+            peaks += measure_peak(args)
         for name in args.peers:
             results.setdefault(f"diffusers, {name}", []).append(run_peer(args, name))
 
     first = next(iter(results.values()))
     ours = statistics.median(seconds for result in first for seconds in result.seconds[1:])
     tflop = first[0].tflop
-    print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.\n")
+    print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.")
+    if peaks:
+        print(f"That is {1000 * tflop / ours / max(peaks):.0%} of the peak, {max(peaks):.0f} GFLOP/s.")
+    print()
     print("| Setting | Seconds a step | Ratio | Peak GB | First step | Launch to first step |")
     print("|---|---|---|---|---|---|")
     for name, runs in results.items():

@@ -21,18 +21,27 @@ std::string listed(std::string_view kind, const std::vector<std::string>& items)
   return items.size() > kMostShown ? text + "\n    ..." : text;
 }
 
+// Adding 1 to an exponent carries into the sign only if it is that of infinity or NaN.
+template <class Bits>
+bool is_finite(const Array& array, Bits exponent, Bits one) {
+  constexpr Index kChunk = 1 << 16;
+  const auto* values = reinterpret_cast<const Bits*>(array.bytes().data());
+  const Index count = array.size();
+  bool finite = true;
+#pragma omp parallel for reduction(&& : finite) if (count > kChunk)
+  for (Index first = 0; first < count; first += kChunk) {
+    const Index end = std::min(first + kChunk, count);
+    Bits carries = 0;
+#pragma omp simd reduction(| : carries)
+    for (Index i = first; i < end; ++i) carries |= static_cast<Bits>((values[i] & exponent) + one);
+    finite = finite && std::countl_one(carries) == 0;
+  }
+  return finite;
+}
+
 bool is_finite(const Array& array) {
-  unsigned infinite = 0;  // counted without a branch, so that it vectorises
-  const auto scan = [&]<class T>(std::span<T> values, std::uint32_t exponent) {
-#pragma omp parallel for simd reduction(| : infinite) if (parallel : values.size() > 100'000)
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
-      infinite |= static_cast<unsigned>((std::bit_cast<Bits>(values[i]) & exponent) == exponent);
-    }
-  };
-  if (array.dtype() == DType::BF16) scan(array.values<BFloat16>(), 0x7f80U);
-  if (array.dtype() == DType::F32) scan(array.values<float>(), 0x7f800000U);
-  return infinite == 0;
+  return array.dtype() == DType::BF16 ? is_finite<std::uint16_t>(array, 0x7f80, 0x80)
+                                      : is_finite<std::uint32_t>(array, 0x7f800000, 0x800000);
 }
 
 Array initial_values(const ParameterSpec& spec, Random random) {

@@ -72,6 +72,8 @@ def test_a_folder_that_diffusers_saved_loads(brume, tmp_path, tiny_model, saving
 def test_clip_skip_counts_as_in_diffusers(brume, tmp_path, model):
     # diffusers leaves the negative prompt's layers in, so this compares without guidance.
     pipeline = load_pipeline(FIXTURES / model)
+    if model == "sd1":  # diffusers looks for the final norm where transformers 4 had it
+        object.__setattr__(pipeline.text_encoder, "text_model", pipeline.text_encoder)
     sampling = {"clip_skip": 1, "guidance_scale": 1}
     assert_same_picture(
         brume, tmp_path, pipeline, 64, 5, sampling, pretrained_model_name_or_path=FIXTURES / model
@@ -144,9 +146,11 @@ def test_t5_agrees_with_transformers_on_published_weights(brume, tmp_path, photo
             captions, padding="max_length", max_length=512, return_tensors="pt"
         )
         with torch.no_grad():
-            expected = transformers.T5EncoderModel.from_pretrained(T5)(tokens.input_ids).last_hidden_state
+            t5 = transformers.T5EncoderModel.from_pretrained(T5)
+            theirs = t5(tokens.input_ids).last_hidden_state
+            expected = t5.double()(tokens.input_ids).last_hidden_state
         error = relative_error(load_file(tmp_path / name / "step-0.safetensors")["text"], expected)
-        print(f"{name}: {error:.1e}")
+        print(f"{name}: {error:.1e} from float64; transformers: {relative_error(theirs, expected):.1e}")
         assert error < tolerance
 
 

@@ -264,7 +264,8 @@ class Head {
       for (Index key = 1; key < span; ++key) largest = hn::Max(largest, score(key));
       largest = hn::Max(hn::Mul(largest, scale), before);
       const Floats shrink = weight_of(before, splat(1), largest);
-      Floats total = hn::Mul(load(&softmax.total[lane]), shrink);
+      Floats total =
+          splat(0);  // of this tile alone: in one long sum, the equal weights of padding round one way
       for (Index key = 0; key < span; key += kPerUnit<T>) {
         const Floats first = weight_of(score(key), scale, largest);
         const Floats second = kPairs && key + 1 < span ? weight_of(score(key + 1), scale, largest) : splat(0);
@@ -272,7 +273,7 @@ class Head {
         store(units_of<T>(first, second), scores + key / kPerUnit<T> * kStride + lane);
       }
       store(largest, &softmax.largest[lane]);
-      store(total, &softmax.total[lane]);
+      store(hn::MulAdd(load(&softmax.total[lane]), shrink, total), &softmax.total[lane]);
       if (hn::AllTrue(kFloats, hn::Eq(before, largest))) continue;
       for (Index i = 0; i < width; ++i)
         store(hn::Mul(load(sums + i * kStride + lane), shrink), sums + i * kStride + lane);
