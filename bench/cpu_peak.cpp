@@ -7,7 +7,7 @@
 
 namespace {
 
-constexpr int kRounds = 100'000'000;
+constexpr int kRounds = 800'000'000;
 constexpr int kSums = 20;  // enough to hide the instruction's latency
 
 [[gnu::target("avx512f,avx512bf16")]] void multiply() {

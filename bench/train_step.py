@@ -106,8 +106,9 @@ def main() -> None:
     args = parser.parse_args()
 
     results: dict[str, list[Result]] = {}
-    peaks = measure_peak(args)
+    peaks: list[float] = []
     for _ in range(args.rounds):
+        peaks += measure_peak(args)
         for weights in args.weights:
             results.setdefault(f"Brume, {weights} weights", []).append(run_brume(args, weights))
             peaks += measure_peak(args)
@@ -119,7 +120,10 @@ def main() -> None:
     tflop = first[0].tflop
     print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.")
     if peaks:
-        print(f"That is {1000 * tflop / ours / max(peaks):.0%} of the peak, {max(peaks):.0f} GFLOP/s.")
+        peak = statistics.mean(peaks)
+        print(
+            f"That is {1000 * tflop / ours / peak:.0%} of the peak, which was {peak:.0f} GFLOP/s around it."
+        )
     print()
     print("| Setting | Seconds a step | Ratio | Peak GB | First step | Launch to first step |")
     print("|---|---|---|---|---|---|")

@@ -179,7 +179,10 @@ void lower(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, co
 void lower(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, const Tensors& y) {
   const auto& [strides, before, after] = op.window;
   const DType dtype = operand_type(lowering, x[0]);
-  if (dtype == DType::F32 && lower_in_float32(lowering, op, x, y[0])) return;
+  // On large images, Winograd's quarter of the products in float32 beats all of them in bfloat16.
+  constexpr Index kManyPixels = 4096;
+  const bool is_large = lowering.target().cpu.suits_our_bfloat16 && x[0].size() / x[0].dim(-1) >= kManyPixels;
+  if ((dtype == DType::F32 || is_large) && lower_in_float32(lowering, op, x, y[0])) return;
   const Argument input = image_argument(DNNL_ARG_SRC, lowering.dense(x[0], dtype));
   const Argument dy = image_argument(DNNL_ARG_DIFF_DST, lowering.dense(x[1], dtype));
   const Argument plain =

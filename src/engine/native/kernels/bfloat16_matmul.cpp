@@ -42,6 +42,13 @@ struct Block {
   Index row, rows, column, columns;
 };
 
+HWY_INLINE void prefetch_rows(const Form& form, const Block& part, const std::byte* c) {
+  with_float_type(form.c_type, [&]<class T>(T) {
+    prefetch_share(Matrix<T>{reinterpret_cast<const T*>(c), form.n, 1}.from(part.row, part.column), part.rows,
+                   part.columns, 0, 1);
+  });
+}
+
 void write_rows(const Form& form, const float* sums, const Block& part, std::byte* c) {
   with_float_type(form.c_type, [&]<class T>(T) {
     for (Index row = 0; row < part.rows; ++row) {
@@ -51,30 +58,39 @@ void write_rows(const Form& form, const float* sums, const Block& part, std::byt
   });
 }
 
+// Calls body with b from that place on.
+template <class Body>
+HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index column, const Body& body) {
+  with_float_type(form.b_type, [&]<class T>(T) {
+    body(
+        Matrix<T>{reinterpret_cast<const T*>(b), form.transpose_b ? 1 : form.n, form.transpose_b ? form.k : 1}
+            .from(k, column));
+  });
+}
+
 void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
   float* sums = in.workspace + omp_get_thread_num() * Form::kWorkspace;
   float* panels = sums + Form::kRows * Form::kColumns;
   const Index most_depth = part_size(form.k, Form::kDepth, 32);
+  const Index panel_count = ceil_div(block.columns, kPanel);
+  const Index tiles = ceil_div(block.rows, kTileRows) * panel_count;
   for (Index k = 0; k < form.k; k += most_depth) {
     const Index depth = std::min(most_depth, form.k - k);
     const Index units = ceil_div(depth, 2);
     const bool last = k + depth == form.k;
-    with_float_type(form.b_type, [&]<class T>(T) {
-      const Matrix<T> b{reinterpret_cast<const T*>(in.b), form.transpose_b ? 1 : form.n,
-                        form.transpose_b ? form.k : 1};
-      copy_panels<Bf16>(b.from(k, block.column), depth, block.columns, panels);
-    });
-    for (Index row = 0; row < block.rows; row += kTileRows) {
+    with_b(form, in.b, k, block.column, [&](auto b) { copy_panels<Bf16>(b, depth, block.columns, panels); });
+    // The part of b that this thread is likely to copy next.
+    const Index next_k = last ? 0 : k + depth;
+    const Index next_column = block.column + (last ? form.threads * block.columns : 0);
+    for (Index row = 0, tile = 0; row < block.rows; row += kTileRows) {
       const Block strip{block.row + row, std::min(kTileRows, block.rows - row), block.column, block.columns};
       float* strip_sums = sums + (depth == form.k ? 0 : row * Form::kColumns);
-      for (Index i = 0; i < block.columns; i += kPanel) {
-        prefetch_share(a.from(strip.row + strip.rows, k / 2), kTileRows, units, i / kPanel,
-                       ceil_div(block.columns, kPanel));
-        if (last)
-          with_float_type(form.c_type, [&]<class T>(T) {
-            prefetch_share(Matrix<T>{reinterpret_cast<T*>(in.c), form.n, 1}.from(strip.row, block.column + i),
-                           strip.rows, kPanel, 0, 1);
-          });
+      for (Index i = 0; i < block.columns; i += kPanel, ++tile) {
+        prefetch_share(a.from(strip.row + strip.rows, k / 2), kTileRows, units, i / kPanel, panel_count);
+        if (next_column < form.n)
+          with_b(form, in.b, next_k, next_column,
+                 [&](auto b) { prefetch_share(b, depth, block.columns, tile, tiles); });
+        if (last) prefetch_rows(form, {strip.row, strip.rows, block.column + i, kPanel}, in.c);
         multiply<Bf16>(
             {a.from(strip.row, k / 2).start, a.row_stride, 1, panels + i * (units + 1), kPanel,
              strip_sums + i, Form::kColumns, units, k > 0, in.bias ? in.bias + block.column + i : nullptr},
