@@ -73,7 +73,7 @@ class Source {
   }
 
   // The other LoRAs that a run's own was trained on top of.
-  std::string loras_below() const { return run_ ? run_->provenance().options.lora.value_or("") : ""; }
+  std::string loras_below() const { return run_ ? run_->provenance().located().lora.value_or("") : ""; }
 
  private:
   std::string name_;
