@@ -70,23 +70,8 @@ class Loader {
 
   // Where two options exclude each other, the one from the earlier layer gives way.
   Options settled() && {
-    const auto needs = [&](std::string_view key, bool met, std::string_view other) {
-      if (!met && layers_[key] == Layer::CommandLine) log::warn("{} has no effect without {}.", key, other);
-    };
-    const Options::BiasStrategy strategy = options_.timestep_bias.strategy;
-    needs("text_encoder_learning_rate", options_.train_text_encoder, "train_text_encoder=true");
-    for (const auto* key : {"timestep_bias.multiplier", "timestep_bias.portion"})
-      needs(key, strategy != Options::BiasStrategy::None, "timestep_bias.strategy");
-    for (const auto* key : {"timestep_bias.begin", "timestep_bias.end"})
-      needs(key, strategy == Options::BiasStrategy::Range, "timestep_bias.strategy=range");
-
-    for (const auto* key : {"names_which_can_be_saved", "names_which_can_be_offloaded"})
-      needs(key, options_.remat_policy == Options::Remat::Custom, "remat_policy=custom");
-    for (const auto* key : {"lora_alpha", "lora_targets"}) needs(key, options_.trains_lora(), "lora_rank");
-    for (const auto* key : {"num_class_images", "prior_loss_weight"})
-      needs(key, options_.class_prompt.has_value(), "class_prompt");
+    warn_of_idle_options();
     adapt_defaults();
-    needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
     settle_open_sizes("ici", {&options_.ici_data_parallelism, &options_.ici_fsdp_parallelism,
                               &options_.ici_context_parallelism, &options_.ici_tensor_parallelism});
     settle_open_sizes("dcn", {&options_.dcn_data_parallelism, &options_.dcn_fsdp_parallelism,
@@ -131,9 +116,28 @@ class Loader {
   }
 
  private:
+  void warn_of_idle_options() {
+    const auto needs = [&](std::string_view key, bool met, std::string_view other) {
+      if (!met && layers_[key] == Layer::CommandLine) log::warn("{} has no effect without {}.", key, other);
+    };
+    const Options::BiasStrategy strategy = options_.timestep_bias.strategy;
+    needs("text_encoder_learning_rate", options_.train_text_encoder, "train_text_encoder=true");
+    for (const auto* key : {"timestep_bias.multiplier", "timestep_bias.portion"})
+      needs(key, strategy != Options::BiasStrategy::None, "timestep_bias.strategy");
+    for (const auto* key : {"timestep_bias.begin", "timestep_bias.end"})
+      needs(key, strategy == Options::BiasStrategy::Range, "timestep_bias.strategy=range");
+
+    for (const auto* key : {"names_which_can_be_saved", "names_which_can_be_offloaded"})
+      needs(key, options_.remat_policy == Options::Remat::Custom, "remat_policy=custom");
+    for (const auto* key : {"lora_alpha", "lora_targets"}) needs(key, options_.trains_lora(), "lora_rank");
+    for (const auto* key : {"num_class_images", "prior_loss_weight"})
+      needs(key, options_.class_prompt.has_value(), "class_prompt");
+    needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
+  }
+
   // What suits one option depends on some others, unless the user has chosen.
   void adapt_defaults() {
-    const auto suggest = [&](std::string_view key, auto& option, auto value) {
+    const auto suggest = [&](std::string_view key, auto& option, const auto& value) {
       if (!options_.given(key)) option = value;
     };
     if (presets_model_ != options_.pretrained_model_name_or_path)

@@ -54,9 +54,7 @@ Footprint Optimizer::prepare() {
       }
     }
   }
-  std::vector<Footprint> footprints;
-  for (const auto& program : update_) footprints.push_back(program->footprint());
-  return combined(footprints);
+  return combined(std::vector(std::from_range, std::views::transform(update_, &Program::footprint)));
 }
 
 void Optimizer::start() {

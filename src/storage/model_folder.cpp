@@ -169,7 +169,7 @@ bool is_weight_file_name(std::string_view name) {
 
 std::optional<Path> fetch_named_file(const std::string& name, const HubAccess& access) {
   if (name.starts_with("https://") || name.starts_with("http://")) return fetch_address(name, access.token);
-  const Path path = expand_tilde(name);
+  Path path = expand_tilde(name);
   if (is_file(path)) return path;
   std::error_code absent;
   if (!is_weight_file_name(name) || std::filesystem::is_directory(path, absent)) return std::nullopt;

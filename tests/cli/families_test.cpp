@@ -99,7 +99,7 @@ TEST_F(Families, MeshesGiveTheResultOfOneDevice) {
   const std::string lora = "lora_rank=2 frozen_weights_dtype=int8 remat_policy=full";
   for (const auto& [model, options] :
        {std::pair<std::string, std::string>{"sdxl", lora}, {"flux", lora}, {"flux", ""}}) {
-    SCOPED_TRACE(model + " " + options);
+    SCOPED_TRACE(std::format("{} {}", model, options));
     use_model(model);
     const std::string train = "train tiny.yml dataset_type=synthetic max_caption_tokens=16 " + options;
     succeed(train + " run_name=one per_device_batch_size=2");

@@ -51,7 +51,7 @@ bool lower_in_bfloat16(Lowering& lowering, const op::MatMul& op, const Tensors& 
   const bool fits =
       n % Bfloat16MatMul::kUnit == 0 && (op.transpose_a ? m % Bfloat16MatMul::kUnit : k % 2) == 0;
   if (!cpu.suits_our_bfloat16 || batch != 1 || !fits || std::min({m, n, k}) < kThinnest ||
-      lowering.packable_input(x[1], DType::BF16))
+      lowering.packable_input(x[1], DType::BF16) != nullptr)
     return false;
   const View a = lowering.dense(x[0], DType::BF16);
   const View b = lowering.dense_as_stored(x[1]);
