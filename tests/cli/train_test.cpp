@@ -148,6 +148,17 @@ TEST_F(CommandLine, LimitsOnThreadsAndInstructionsDoNotChangeTheLoss) {
   }
 }
 
+TEST_F(CommandLine, WhatScratchMemoryHeldBeforeSpoilsNoGradient) {
+  for (const auto* options :
+       {"resolution=16 per_device_batch_size=100", "resolution=16 per_device_batch_size=33",
+        "resolution=8 per_device_batch_size=100"}) {
+    std::filesystem::remove_all(folder_ / "runs");
+    EXPECT_THAT(
+        succeed(std::format("train tiny.yml dataset_type=synthetic activations_dtype=bfloat16 {}", options)),
+        ::testing::Not(HasSubstr("not finite")));
+  }
+}
+
 TEST_F(CommandLine, AMistypedTokenIsNotRepeated) {
   write_file(folder_ / "bad.yml", "base: sd15\nhf_access_token=hf_secret\n");
   for (const auto* arguments :

@@ -193,6 +193,12 @@ void lower(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, c
   const Layout layout = gradient.diff_weights_desc();
   const View packed = scratch_for(lowering.plan(), layout);
   add_call(lowering.plan(), gradient, {input, dy, {plain.role, packed, layout}});
+  // In bfloat16 it multiplies parts of its scratchpad that it never wrote by zero, so they must be finite.
+  Step& call = lowering.plan().steps.back();
+  call.run = [run = call.run, scratchpad = call.writes[1]](const Frame& frame) {
+    std::fill_n(frame.at(scratchpad), scratchpad.type().bytes(), std::byte{});
+    run(frame);
+  };
   add_reorder(lowering.plan(), packed, layout, plain.view, plain.layout);
 }
 
