@@ -17,17 +17,19 @@ dependencies:
   - libprotobuf >=7
   - libcrc32c >=1.1
   - libarchive >=3.8
-  - libvips >=8.18
   - libjpeg-turbo >=3.1
   - libpng >=1.6
   - libtiff >=4.7
+  - giflib >=5.2
   - libwebp-base >=1.6
-  - libheif >=1.19
+  - libheif >=1.23
   - libexif >=0.6
   - lcms2 >=2.16
-  - expat # libvips' pkg-config file needs this and the next two
+  - pango >=1.56 # labels
+  - expat # pkg-config needs this and the next two for Pango
   - zlib
   - glib
+  - ffmpeg >=9 lgpl_*
   - icu >=78
   - libsentencepiece >=0.2
   - libzip >=1.11

@@ -97,14 +97,14 @@ using Choices = std::vector<Choice<Enum>>;
 
 [[nodiscard]] inline Choices<Options::Sampler> choices(Options::Sampler) {
   using enum Options::Sampler;
-  return {{Ddim, "ddim", {"DDIMScheduler", "FlaxDDIMScheduler"}},
-          {Pndm, "pndm", {"PNDMScheduler", "FlaxPNDMScheduler"}},
-          {Euler,
-           "euler",
-           {"EulerDiscreteScheduler", "FlaxEulerDiscreteScheduler", "FlowMatchEulerDiscreteScheduler"}},
-          {DpmSolver,
-           "dpm++",
-           {"dpmsolver++", "DPMSolverMultistepScheduler", "FlaxDPMSolverMultistepScheduler"}}};
+  return {
+      {Ddim, "ddim", {"DDIMScheduler", "FlaxDDIMScheduler"}},
+      {Pndm, "pndm", {"PNDMScheduler", "FlaxPNDMScheduler"}},
+      {Euler,
+       "euler",
+       {"EulerDiscreteScheduler", "FlaxEulerDiscreteScheduler", "FlowMatchEulerDiscreteScheduler"}},
+      {DpmSolver, "dpm++", {"dpmsolver++", "DPMSolverMultistepScheduler", "FlaxDPMSolverMultistepScheduler"}},
+      {UniPc, "unipc", {"UniPCMultistepScheduler", "FlaxUniPCMultistepScheduler"}}};
 }
 
 [[nodiscard]] inline Choices<Options::Spacing> choices(Options::Spacing) {
@@ -116,7 +116,8 @@ using Choices = std::vector<Choice<Enum>>;
   using enum Options::TimestepSampling;
   return {{Uniform, "uniform"},
           {LogitNormal, "logit_normal", {"logit-normal", "sigmoid"}},
-          {ResolutionShifted, "resolution_shifted", {"resolution-shifted", "flux_shift"}}};
+          {ResolutionShifted, "resolution_shifted", {"resolution-shifted", "flux_shift"}},
+          {UniformShifted, "uniform_shifted", {"uniform-shifted", "shift"}}};
 }
 
 }  // namespace brume

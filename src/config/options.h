@@ -26,9 +26,9 @@ struct Options {
   enum class Prediction : std::uint8_t { Epsilon, V };
   enum class RecordFormat : std::uint8_t { TfRecord, ArrayRecord };
   enum class Remat : std::uint8_t { None, Full, SaveProducts, OffloadProducts, OffloadHiddenStates, Custom };
-  enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
+  enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver, UniPc };
   enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
-  enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted };
+  enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted, UniformShifted };
 
   // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define SECTION(title)

@@ -26,7 +26,7 @@ Declaration declare(std::string_view section, std::string_view key, Member, Decl
           .role = role,
           .range = range,
           .help = help,
-          .is_list = std::same_as<Type, std::vector<std::string>>,
+          .is_list = std::same_as<Type, std::vector<std::string>> || std::same_as<Type, std::vector<Index>>,
           .read = [](Options& options, const Setting& setting,
                      const Range& allowed) { Member{}(options) = Codec<Type>::read(setting, allowed); },
           .reset =

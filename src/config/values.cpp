@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <format>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "config/number.h"
 
@@ -89,6 +90,22 @@ std::string Codec<double>::write(double value) {
 
 Index Codec<Index>::read(const Setting& setting, const Range& range) {
   return in_range(parse_whole_number(Codec<std::string>::read(setting)), setting, range);
+}
+
+std::vector<Index> Codec<std::vector<Index>>::read(const Setting& setting, const Range& range) {
+  std::vector<Index> numbers;
+  for (const std::string& listed : Codec<std::vector<std::string>>::read(setting, range)) {
+    for (const auto item : std::views::split(listed, ',')) {  // "5,9" is two
+      const std::string digits(std::from_range,
+                               std::views::drop_while(item, [](char c) { return c == ' '; }));
+      numbers.push_back(Codec<Index>::read({setting.key, digits, setting.where}, range));
+    }
+  }
+  return numbers;
+}
+
+std::string Codec<std::vector<Index>>::write(const std::vector<Index>& values) {
+  return std::format("{}", values);
 }
 
 void refuse_choice(const Setting& setting, const std::string& nearest, const std::string& all) {

@@ -57,6 +57,13 @@ struct Codec<Index> {
 };
 
 template <>
+struct Codec<std::vector<Index>> {
+  static std::vector<Index> read(const Setting& setting, const Range& range);
+  static std::string write(const std::vector<Index>& values);
+  static std::string describe(const Range& range) { return "a list of whole numbers, " + range.describe(); }
+};
+
+template <>
 struct Codec<int> : Codec<Index> {};
 
 [[noreturn]] void refuse_choice(const Setting& setting, const std::string& nearest, const std::string& all);

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/image.h"
+#include "formats/video.h"
 
 namespace brume {
 
@@ -30,14 +30,14 @@ template <class T>
 class Grouper {
  public:
   struct Group {
-    ImageSize bucket;
+    Extent bucket;
     std::vector<T> members;
   };
 
   explicit Grouper(Index batch) : batch_(batch) {}
 
   // The batch that this completes, if any.
-  std::optional<Group> add(ImageSize bucket, T sample) {
+  std::optional<Group> add(Extent bucket, T sample) {
     auto group = std::ranges::find(waiting_, bucket, &Group::bucket);
     if (group == waiting_.end()) group = waiting_.insert(group, Group{bucket, {}});
     group->members.push_back(std::move(sample));

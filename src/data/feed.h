@@ -3,9 +3,12 @@
 #include <format>
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "base/digest.h"
-#include "data/picture.h"
+#include "base/error.h"
+#include "data/clips.h"
+#include "data/dataset.h"
 #include "formats/records/example.h"
 
 namespace brume {
@@ -20,8 +23,9 @@ struct Item {
   // A picture has these...
   ImageSize original;
   Framing framing;
-  Digest content;  // of its files, if they have been read
-  std::function<Picture(const Framing&)> decode;
+  Index frames = 1;  // that are shown
+  Digest content;    // of its files, if they have been read
+  std::function<Picture(const Framing&, Index frames)> decode;
 
   // ...and a record of encodings has this.
   std::shared_ptr<const ExampleView> features;
@@ -32,10 +36,10 @@ struct Item {
 
   [[nodiscard]] static Item padding() { return {.source = "padding", .weight = 0}; }
   [[nodiscard]] bool is_padding() const { return !decode && !features; }
-  [[nodiscard]] ImageSize bucket() const { return {framing.height, framing.width}; }
+  [[nodiscard]] Extent bucket() const { return {{framing.height, framing.width}, frames}; }
   [[nodiscard]] Digest picture_digest() const {
     return content.with(
-        std::format("{} {} {} {}", framing.height, framing.width, framing.crop, framing.flip));
+        std::format("{} {} {} {} {}", framing.height, framing.width, framing.crop, framing.flip, frames));
   }
 };
 
@@ -44,7 +48,7 @@ using Prepare = std::function<void(Item&)>;
 
 // This host's items for one step of the optimiser, pass after pass.
 struct Step {
-  ImageSize bucket;
+  Extent bucket;
   std::vector<Item> items;
   std::function<std::string()> position;  // from which a feed gives the steps after this one
 };
@@ -53,10 +57,11 @@ struct Step {
 struct Batching {
   Index passes = 1;
   Index rows = 1;
-  ImageSize frame;         // of every picture, without aspect_buckets
-  Index unit = 1;          // with them, what their sides must be a multiple of
-  Prepare measure;         // gives a record of encodings its framing, which only the model can tell
-  bool one_epoch = false;  // the feed then ends
+  ImageSize frame;                // of every picture, without aspect_buckets
+  Index unit = 1;                 // with them, what their sides must be a multiple of
+  std::optional<ClipRule> clips;  // unset if the model takes only still pictures
+  Prepare measure;                // gives a record of encodings its framing, which only the model can tell
+  bool one_epoch = false;         // the feed then ends
 };
 
 // Gives a run's steps one after another. They depend on the options and the data, but not on timing, on the
@@ -69,6 +74,16 @@ class Feed {
   virtual ~Feed() = default;
 
   [[nodiscard]] virtual Index steps_in(Index epochs) = 0;  // before start()
+
+  // What can be told before start(), which for a stream is nothing: the buckets that will come, and
+  // unprepared items that between them have every framing and caption of these steps, and few others.
+  [[nodiscard]] virtual std::set<Extent> buckets() const { return {}; }
+  [[nodiscard]] virtual std::vector<Item> needs(Index /*first_step*/, Index /*end_step*/) { return {}; }
+
+  // With prior preservation, every other item is one of these. Before any item is asked for.
+  virtual void use_class_pictures(const std::shared_ptr<const Dataset>& /*pictures*/) {
+    fail("Prior preservation needs a folder of pictures.");
+  }
 
   // `position` is empty, or that of the step before `first_step`.
   virtual void start(Index first_step, const std::string& position, Prepare prepare) = 0;

@@ -32,22 +32,23 @@ SampleOrder IndexedFeed::make_order() {
   const Index size = dataset_->size();
   const bool has_shapes = options_->aspect_buckets && dataset_->sample(0).size;
   if (!has_shapes && !batching_.one_epoch) {
-    used_buckets_ = {batching_.frame};
-    return {size, batching_.frame, places_, shuffling_of(*options_, false)};
+    used_buckets_ = {Extent{batching_.frame}};
+    return {size, Extent{batching_.frame}, places_, shuffling_of(*options_, false)};
   }
-  std::vector<ImageSize> buckets(size);
+  std::vector<Extent> buckets(size);
   for (Index i = 0; i < size; ++i) used_buckets_.insert(buckets[i] = bucket_of(i));
   return {std::move(buckets), places_, shuffling_of(*options_, false)};
 }
 
-ImageSize IndexedFeed::bucket_of(Index sample) const {
+Extent IndexedFeed::bucket_of(Index sample) const {
   const std::optional<ImageSize> size = dataset_->sample(sample).size;
-  return size ? buckets_.nearest(*size) : batching_.frame;
+  return {size ? buckets_.nearest(*size) : batching_.frame};
 }
 
-void IndexedFeed::use_class_pictures(std::shared_ptr<const Dataset> pictures) {
-  class_pictures_ = std::move(pictures);
-  class_order_.emplace(class_pictures_->size(), batching_.frame, places_, shuffling_of(*options_, true));
+void IndexedFeed::use_class_pictures(const std::shared_ptr<const Dataset>& pictures) {
+  class_pictures_ = pictures;
+  class_order_.emplace(class_pictures_->size(), Extent{batching_.frame}, places_,
+                       shuffling_of(*options_, true));
 }
 
 Index IndexedFeed::steps_in(Index epochs) {
@@ -83,12 +84,12 @@ Item IndexedFeed::item_of(const Pick& pick) const {
   Sample sample = dataset.sample(pick.sample);
   Item item{.source = std::move(sample.source),
             .caption = std::move(sample.caption),
-            .original = sample.size.value_or(pick.bucket),
+            .original = sample.size.value_or(pick.bucket.size),
             .content = sample.content,
-            .decode = [&dataset, index = pick.sample](const Framing& frame) {
+            .decode = [&dataset, index = pick.sample](const Framing& frame, Index /*frames*/) {
               return dataset.picture(index, frame);
             }};
-  Augmentation::frame(item, pick.bucket, pick.look);
+  Augmentation::frame(item, pick.bucket.size, pick.look);
   augmentation_.reword(item, pick.look);
   return item;
 }
@@ -100,7 +101,7 @@ std::vector<Item> IndexedFeed::needs(Index first_step, Index end_step) {
     for (const Look& look : augmentation_.cover()) {
       for (Index i = 0; i < dataset_->size(); ++i) picks.push_back({false, i, bucket_of(i), look});
       for (Index i = 0; class_pictures_ && i < class_pictures_->size(); ++i)
-        for (const ImageSize bucket : used_buckets_) picks.push_back({true, i, bucket, look});
+        for (const Extent bucket : used_buckets_) picks.push_back({true, i, bucket, look});
     }
   } else {
     for (Index step = first_step; step < end_step; ++step)

@@ -16,13 +16,12 @@ class IndexedFeed final : public Feed {
  public:
   IndexedFeed(std::shared_ptr<const Dataset> dataset, const Options& options, const Batching& batching);
 
-  void use_class_pictures(std::shared_ptr<const Dataset> pictures);  // before any item is asked for
+  void use_class_pictures(const std::shared_ptr<const Dataset>& pictures) override;
 
-  [[nodiscard]] const std::set<ImageSize>& buckets() const { return used_buckets_; }
+  [[nodiscard]] std::set<Extent> buckets() const override { return used_buckets_; }
   [[nodiscard]] Index steps_in(Index epochs) override;
 
-  // Unprepared items that between them have every framing and caption of these steps, and few others.
-  [[nodiscard]] std::vector<Item> needs(Index first_step, Index end_step);
+  [[nodiscard]] std::vector<Item> needs(Index first_step, Index end_step) override;
 
   void start(Index first_step, const std::string& position, Prepare prepare) override;
   [[nodiscard]] std::optional<Step> next() override;
@@ -31,7 +30,7 @@ class IndexedFeed final : public Feed {
   struct Pick {
     bool of_class = false;
     Index sample = -1;  // padding has none
-    ImageSize bucket;
+    Extent bucket;
     Look look;
 
     auto operator<=>(const Pick&) const = default;
@@ -48,7 +47,7 @@ class IndexedFeed final : public Feed {
   };
 
   [[nodiscard]] SampleOrder make_order();
-  [[nodiscard]] ImageSize bucket_of(Index sample) const;
+  [[nodiscard]] Extent bucket_of(Index sample) const;
   [[nodiscard]] std::vector<Planned> plan(Index step);  // this host's slice
   [[nodiscard]] Item item_of(const Pick& pick) const;
 
@@ -59,7 +58,7 @@ class IndexedFeed final : public Feed {
   Index kinds_;   // 2 with class pictures
   Index places_;  // for the dataset's own samples, in a step on all hosts
   Buckets buckets_;
-  std::set<ImageSize> used_buckets_;
+  std::set<Extent> used_buckets_;
   SampleOrder order_;
   std::optional<SampleOrder> class_order_;
   Augmentation augmentation_;

@@ -11,13 +11,13 @@ std::vector<Index> Shuffling::order(Index count, Index epoch, Index part) const 
   return {std::from_range, std::views::iota(Index{0}, count)};
 }
 
-SampleOrder::SampleOrder(Index size, ImageSize bucket, Index batch, Shuffling shuffling)
+SampleOrder::SampleOrder(Index size, Extent bucket, Index batch, Shuffling shuffling)
     : size_(size), batch_(batch), shuffling_(shuffling), buckets_{bucket} {}
 
-SampleOrder::SampleOrder(std::vector<ImageSize> buckets, Index batch, Shuffling shuffling)
+SampleOrder::SampleOrder(std::vector<Extent> buckets, Index batch, Shuffling shuffling)
     : size_(std::ssize(buckets)), batch_(batch), shuffling_(shuffling), buckets_(std::move(buckets)) {
-  std::map<ImageSize, Index> counts;
-  for (const ImageSize bucket : buckets_) ++counts[bucket];
+  std::map<Extent, Index> counts;
+  for (const Extent bucket : buckets_) ++counts[bucket];
   for (const Index count : std::views::values(counts)) steps_in_epoch_ += ceil_div(count, batch_);
 }
 

@@ -34,9 +34,9 @@ class SampleOrder {
   using Batch = Grouper<Slot>::Group;
 
   // All in one bucket. Every batch is full, so one may straddle two epochs.
-  SampleOrder(Index size, ImageSize bucket, Index batch, Shuffling shuffling);
+  SampleOrder(Index size, Extent bucket, Index batch, Shuffling shuffling);
   // With a bucket for each sample. An epoch ends with a short batch of what is left in each.
-  SampleOrder(std::vector<ImageSize> buckets, Index batch, Shuffling shuffling);
+  SampleOrder(std::vector<Extent> buckets, Index batch, Shuffling shuffling);
 
   [[nodiscard]] Batch at(Index step);
   [[nodiscard]] Index steps_for(Index samples) const;
@@ -47,8 +47,8 @@ class SampleOrder {
   Index size_;
   Index batch_;
   Shuffling shuffling_;
-  std::vector<ImageSize> buckets_;  // of each sample, or the only one
-  Index steps_in_epoch_ = 0;        // 0 if batches straddle epochs
+  std::vector<Extent> buckets_;  // of each sample, or the only one
+  Index steps_in_epoch_ = 0;     // 0 if batches straddle epochs
 
   Index epoch_ = -1;  // that the next two are of
   std::vector<Index> samples_;

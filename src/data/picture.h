@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "formats/image.h"
+#include "formats/video.h"
 
 namespace brume {
 
 struct Picture {
-  Array pixels;               // [height, width, 3]: U8, or float32 in [-1, 1]
+  Array pixels;               // [height, width, 3], or with frames before them: U8, or float32 in [-1, 1]
   std::optional<Array> mask;  // U8 [height, width], if the loss is masked
 };
 

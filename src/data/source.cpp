@@ -121,7 +121,7 @@ bool is_worth_copying(const DatasetFiles& files) {
 
 }  // namespace
 
-Source::Source(const Options& options)
+Source::Source(const Options& options, const std::function<std::optional<ClipRule>()>& /*clips*/)
     : storage(options.hf_access_token.value_or("")), cache(storage, save_location(options)) {
   if (cache.folder().starts_with("hf://")) storage.check_writable(cache.folder());  // which says why not
   if (options.dataset_type == Synthetic) return;
@@ -185,6 +185,10 @@ std::shared_ptr<const Dataset> Source::open_folder(const DatasetFiles& folder, c
   const CheckedFolder checked = open_folder_dataset(storage, folder, cache, options, fixed_caption);
   skipped_.append_range(checked.skipped);
   return checked.dataset;
+}
+
+bool Source::may_hold_encodings() const {
+  return stream && datasets::is_record_layout(stream->files().layout);
 }
 
 Index Source::size() const { return dataset && dataset->size() < kEndless ? dataset->size() : 0; }

@@ -16,7 +16,12 @@ class Source {
   std::shared_ptr<const Stream> stream;
 
   // An InputError names all that is wrong with a folder. The options must outlive this.
-  explicit Source(const Options& options);
+  // `clips` is asked only if the files are not encoded records.
+  explicit Source(
+      const Options& options,
+      const std::function<std::optional<ClipRule>()>& clips = [] { return std::nullopt; });
+
+  [[nodiscard]] bool may_hold_encodings() const;  // records may hold pictures too
 
   [[nodiscard]] Index size() const;            // 0 if it is not known, or has no end
   [[nodiscard]] std::string describe() const;  // "120 samples"

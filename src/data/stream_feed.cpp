@@ -81,7 +81,7 @@ class StreamFeed final : public Feed {
       for (Index host = 0; host < hosts_; ++host) longest = std::max(longest, count_records(host));
       return ceil_div(epochs * longest, batch_);
     }
-    std::map<ImageSize, Index> counts;
+    std::map<Extent, Index> counts;
     scan(limit_of(0), [&](const Item& item) { ++counts[item.bucket()]; });
     Index steps = 0;
     for (const Index count : std::views::values(counts)) steps += ceil_div(count, batch_);
@@ -97,7 +97,7 @@ class StreamFeed final : public Feed {
             "Hosts cannot keep to the same bucket with encoded records, which cannot be cropped. Train on "
             "the images, or preprocess without aspect_buckets.");
       }
-      shapes.push_back(item.bucket());
+      shapes.push_back(item.bucket().size);
     });
     if (shapes.empty()) shapes.push_back(batching_.frame);
     buckets_ = Buckets(shapes);
@@ -177,7 +177,7 @@ class StreamFeed final : public Feed {
     } else {
       const PictureFiles files = contents->picture();
       item.original = inspect_image(files.image, files.name).size;
-      item.decode = [contents, masked = options_.masked_loss](const Framing& framing) {
+      item.decode = [contents, masked = options_.masked_loss](const Framing& framing, Index /*frames*/) {
         return contents->picture().decode(framing, masked);
       };
       Augmentation::frame(item, buckets_.nearest(item.original), look);
@@ -220,7 +220,7 @@ class StreamFeed final : public Feed {
       if (loading_.empty()) return std::nullopt;
       std::optional<Loaded> loaded = take();
       if (!loaded) continue;
-      const ImageSize bucket = loaded->item.bucket();
+      const Extent bucket = loaded->item.bucket();
       if (auto full = grouper_.add(bucket, *std::move(loaded))) return full;
     }
   }
@@ -229,7 +229,7 @@ class StreamFeed final : public Feed {
   // drawn from those of the first records, and a host that has too few of that shape crops the nearest to it.
   Grouper<Loaded>::Group scheduled_group() {
     const ImageSize bucket = schedule_[Random(options_.seed, "bucket", step_).below(std::ssize(schedule_))];
-    const auto fits = [&](const Loaded& loaded) { return loaded.item.bucket() == bucket; };
+    const auto fits = [&](const Loaded& loaded) { return loaded.item.bucket().size == bucket; };
     while (std::ranges::count_if(pool_, fits) < batch_ && std::ssize(pool_) < (8 * batch_) + 32) {
       top_up();
       if (std::optional<Loaded> loaded = take()) pool_.push_back(*std::move(loaded));
@@ -239,9 +239,9 @@ class StreamFeed final : public Feed {
     const Turn middle = pool_[pool_.size() / 2].ticket.turn;
     std::ranges::stable_sort(pool_, {}, [&](const Loaded& loaded) {
       return std::tuple(!fits(loaded), loaded.ticket.turn > middle,
-                        shape_distance(loaded.item.bucket(), bucket));
+                        shape_distance(loaded.item.bucket().size, bucket));
     });
-    Grouper<Loaded>::Group group{bucket, {}};
+    Grouper<Loaded>::Group group{{bucket}, {}};
     for (Loaded& loaded : std::views::take(pool_, batch_)) {
       if (!fits(loaded)) {
         loaded.item.tensors.clear();

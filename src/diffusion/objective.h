@@ -23,8 +23,8 @@ struct TimestepBias {
   double portion = 0.25;  // Earlier and Later: this share of the timesteps
 };
 
-// Of a flow's times. The last is the second, shifted as in sampling.
-enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted };
+// Of a flow's times. The last two are the second and the first, shifted as in sampling.
+enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted, UniformShifted };
 
 using Schedule = std::variant<NoiseSchedule, FlowSchedule>;
 [[nodiscard]] Schedule read_schedule(const ModelConfig& scheduler);
@@ -32,8 +32,9 @@ using Schedule = std::variant<NoiseSchedule, FlowSchedule>;
 struct ObjectiveOptions {
   std::uint64_t seed = 0;
   TimestepBias timestep_bias;
-  double noise_offset = 0;  // the spread of a shift that all of a channel's noise shares
-  double snr_gamma = -1;    // Min-SNR weighting (Hang et al., 2023); off unless above zero
+  double noise_offset = 0;      // the spread of a shift that all of a channel's noise shares
+  double snr_gamma = -1;        // Min-SNR weighting (Hang et al., 2023); off unless above zero
+  bool favours_middle = false;  // weights a flow's loss by a bell around timestep 500, whose mean is one
   std::optional<TimestepSampling> timestep_sampling;  // unset: resolution-shifted for a flow, else uniform
 };
 

@@ -11,11 +11,10 @@ find_path(msgpack_headers msgpack.hpp REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece>=0.2)
-pkg_check_modules(vips REQUIRED IMPORTED_TARGET vips-cpp>=8.18)
 pkg_check_modules(images REQUIRED IMPORTED_TARGET lcms2 libexif libheif libhwy libjpeg libpng libtiff-4 libwebp libwebpdemux)
 
 brume_layer(formats USES base storage
-            LINKS ICU::uc ICU::i18n libzip::zip OpenMP::OpenMP_CXX PkgConfig::sentencepiece PkgConfig::vips
+            LINKS ICU::uc ICU::i18n libzip::zip OpenMP::OpenMP_CXX PkgConfig::sentencepiece
                   Arrow::arrow_shared Parquet::parquet_shared Crc32c::crc32c LibArchive::LibArchive
                   protobuf::libprotobuf yaml-cpp::yaml-cpp PkgConfig::images)
 target_include_directories(brume_formats SYSTEM PRIVATE ${msgpack_headers})
