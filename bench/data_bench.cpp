@@ -64,7 +64,7 @@ void run(const Options& options) {
   time_steps(steps, rows, [&] {
     const Step step = ahead.next().value_or(Step{});
     TensorTypes types = layout.tokens();
-    types["pixels"] = {DType::U8, {step.bucket.height, step.bucket.width, 3}};
+    types["pixels"] = {DType::U8, {step.bucket.size.height, step.bucket.size.width, 3}};
     return bytes_of(gather(step.items, types));
   });
 }

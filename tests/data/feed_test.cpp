@@ -56,7 +56,7 @@ class Feeds : public ::testing::TestWithParam<Options::DatasetType> {
 
   struct Seen {
     std::vector<std::string> steps;  // all that tells one from another
-    std::vector<ImageSize> buckets;
+    std::vector<Extent> buckets;
     std::vector<std::string> positions;
     Captions captions;
   };
@@ -66,14 +66,15 @@ class Feeds : public ::testing::TestWithParam<Options::DatasetType> {
     const auto feed = source.feed(options_, {.rows = rows, .frame = {16, 16}});
     if (end < 0) end = feed->steps_in(-end);
     feed->start(first, position,
-                [](Item& item) { item.tensors["pixels"] = item.decode(item.framing).pixels; });
+                [](Item& item) { item.tensors["pixels"] = item.decode(item.framing, item.frames).pixels; });
     Seen seen;
     for (Index number = first; number < end; ++number) {
       const Step step = feed->next().value_or(Step{});
       EXPECT_EQ(std::ssize(step.items), rows);
       std::string& text = seen.steps.emplace_back();
       for (const Item& item : step.items | std::views::filter(std::not_fn(&Item::is_padding))) {
-        EXPECT_EQ(item.tensors.at("pixels").shape(), (Shape{step.bucket.height, step.bucket.width, 3}));
+        EXPECT_EQ(item.tensors.at("pixels").shape(),
+                  (Shape{step.bucket.size.height, step.bucket.size.width, 3}));
         text += std::format("{} {} {} {}; ", item.caption, item.framing.crop, item.framing.flip, item.weight);
         seen.captions.push_back(item.caption);
       }
@@ -142,7 +143,7 @@ TEST_P(Feeds, HostsShareTheSamplesAndStayInStep) {
   for (const auto& [caption, hosts] : hosts_of) EXPECT_EQ(hosts.size(), 1) << caption;
 
   options_.aspect_buckets = true;
-  const std::vector<ImageSize> buckets = run(0, 40, 2).buckets;
+  const std::vector<Extent> buckets = run(0, 40, 2).buckets;
   EXPECT_EQ(std::set(std::from_range, buckets).size(), 3);
   options_.data_host_index = 0;
   EXPECT_EQ(run(0, 40, 2).buckets, buckets);

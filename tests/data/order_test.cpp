@@ -12,7 +12,7 @@ namespace brume {
 namespace {
 
 TEST(SampleOrder, EachEpochHoldsEverySampleOnceInANewOrder) {
-  SampleOrder order(50, {8, 8}, 4, {.seed = 1});
+  SampleOrder order(50, Extent{{8, 8}}, 4, {.seed = 1});
   std::vector<std::vector<Index>> epochs(2);
   for (Index step = 0; step < 25; ++step)
     for (const auto& [sample, turn] : order.at(step).members) epochs[turn.epoch].push_back(sample);
@@ -20,14 +20,14 @@ TEST(SampleOrder, EachEpochHoldsEverySampleOnceInANewOrder) {
   EXPECT_TRUE(std::ranges::is_permutation(epochs[0], all));
   EXPECT_TRUE(std::ranges::is_permutation(epochs[1], all));
   EXPECT_NE(epochs[0], epochs[1]);
-  EXPECT_EQ(SampleOrder(50, {8, 8}, 4, {.seed = 1}).at(19).members, order.at(19).members);
+  EXPECT_EQ(SampleOrder(50, Extent{{8, 8}}, 4, {.seed = 1}).at(19).members, order.at(19).members);
 }
 
 TEST(SampleOrder, BucketsDropNoSample) {
   for (Index seed = 0; seed < 20; ++seed) {
     Random random(seed, "test");
-    std::vector<ImageSize> buckets(1 + random.below(40));
-    for (ImageSize& bucket : buckets) bucket = {8, 8 * (1 + random.below(5))};
+    std::vector<Extent> buckets(1 + random.below(40));
+    for (Extent& bucket : buckets) bucket = {{8, 8 * (1 + random.below(3))}, 1 + random.below(2)};
     const Index batch = 1 + random.below(6);
     SampleOrder order(buckets, batch, {.seed = 3});
     const Index steps = order.steps_for(std::ssize(buckets));
