@@ -1,4 +1,4 @@
-// BMP, as Windows and OS/2 1.x define it. libvips reads it only through ImageMagick, which it does not trust.
+// BMP, as Windows and OS/2 1.x define it.
 #include <algorithm>
 #include <array>
 #include <bit>

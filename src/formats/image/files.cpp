@@ -1,17 +1,14 @@
 // Images by their file names.
 #include <algorithm>
 #include <array>
-#include <memory>
 
 #include "base/ascii.h"
 #include "base/error.h"
 #include "formats/image.h"
-#include "formats/image/library.h"
+#include "formats/image/encode.h"
 
 namespace brume {
 namespace {
-
-using vips::VImage;
 
 std::string lower_case_extension(const Path& file) { return lower_case(file.extension().native()); }
 
@@ -45,19 +42,8 @@ void check_image_name(const Path& file) {
 void write_image(const Path& file, const Array& pixels) {
   check_image_name(file);
   const std::string extension = lower_case_extension(file);
-  const bool lossy = extension != ".png";
-  start_libvips();
-  void* bytes = nullptr;
-  std::size_t size = 0;
-  try {
-    const VImage image = to_vips(pixels);
-    vips::VOption* options = VImage::option()->set("keep", VIPS_FOREIGN_KEEP_NONE);
-    image.write_to_buffer(extension.c_str(), &bytes, &size, lossy ? options->set("Q", 95) : options);
-  } catch (const vips::VError& problem) {
-    fail("Cannot encode {}: {}", file.string(), problem.what());
-  }
-  const std::unique_ptr<void, void (*)(void*)> owner(bytes, g_free);
-  write_file(file, {static_cast<const char*>(bytes), size});
+  const auto lossy = extension == ".webp" ? image::encode_webp : image::encode_jpeg;
+  write_file(file, (extension == ".png" ? image::encode_png : lossy)(image::to_levels(pixels)));
 }
 
 }  // namespace brume
