@@ -1,6 +1,9 @@
 #include "formats/stored_model.h"
 
+#include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/safetensors.h"
@@ -12,6 +15,12 @@ namespace {
 
 constexpr std::array kParts{"unet", "transformer", "vae", "text_encoder", "text_encoder_2"};
 constexpr std::array kTokenizers{"tokenizer", "tokenizer_2"};
+
+// The index says [null, null] of a part that the pipeline was saved without.
+bool lists(const ModelConfig& index, const char* part) {
+  return index.has(part) &&
+         parse_json(index.text(), index.name()).at(part) != Json::array({nullptr, nullptr});
+}
 
 ModelFolder held_in_memory(const ModelFolder& folder) {
   std::map<std::string, std::string> files;
@@ -36,13 +45,14 @@ void write_config(const Path& file, const ModelConfig& config) {
 
 void write_part(const StoredPart& part, const Path& folder) {
   const StoredTensors tensors = part.tensors();
-  const bool of_transformers = folder.filename().string().starts_with("text_encoder");
+  const bool of_transformers = folder.filename().string().contains("_encoder");
   write_safetensors(folder / (of_transformers ? "model.safetensors" : "diffusion_pytorch_model.safetensors"),
                     tensors.types, tensors.read, {{"format", "pt"}});
   ModelConfig config = part.config;
   for (const auto* key : {"dtype", "torch_dtype"}) {  // transformers casts the weights to what these say
-    if (config.has(key) && !tensors.types.empty())
-      config = config.with(key, std::format("{:?}", name_of(tensors.types.begin()->second.dtype)));
+    if (!config.has(key) || tensors.types.empty()) continue;
+    const TensorType largest = std::ranges::max(std::views::values(tensors.types), {}, &TensorType::size);
+    config = config.with(key, std::format("{:?}", name_of(largest.dtype)));
   }
   write_config(folder / "config.json", config);
 }
@@ -70,10 +80,21 @@ StoredPart read_part_folder(const ModelFolder& folder) {
 StoredModel read_model_folder(const ModelFolder& folder) {
   StoredModel model{folder.name(), read_config(folder, "model_index.json"),
                     read_config(folder, "scheduler/scheduler_config.json")};
-  for (const auto* name : kParts)
-    if (model.index.has(name)) model.parts.emplace(name, read_part_folder(folder / name));
-  for (const auto* name : kTokenizers)
-    if (model.index.has(name)) model.tokenizers.emplace(name, held_in_memory(folder / name));
+  if (lists(model.index, "transformer_2"))
+    model.index.refuse("transformer_2", "Brume has Wan 2.1, with one transformer, and not Wan 2.2");
+  const auto add_part = [&](const char* name) {
+    if (lists(model.index, name)) model.parts.emplace(name, read_part_folder(folder / name));
+  };
+  const auto add_tokenizer = [&](const char* name) {
+    if (lists(model.index, name)) model.tokenizers.emplace(name, held_in_memory(folder / name));
+  };
+  std::ranges::for_each(kParts, add_part);
+  std::ranges::for_each(kTokenizers, add_tokenizer);
+  // Other pipelines have an image encoder only for IP-Adapters.
+  if (model.index.string("_class_name", "") == "WanImageToVideoPipeline") {
+    add_part("image_encoder");
+    add_tokenizer("image_processor");
+  }
   return model;
 }
 
@@ -85,11 +106,15 @@ void write_model_folder(const StoredModel& model, const Path& folder) {
 
   // The safety checker is a gigabyte that training neither uses nor downloads.
   ModelConfig index = model.index;
-  const bool has_checker = !model.parts.contains("text_encoder_2");
+  const bool has_checker = model.parts.contains("unet") && !model.parts.contains("text_encoder_2");
   if (has_checker) index = index.with("requires_safety_checker", "false");
   for (const auto* absent : {"safety_checker", "feature_extractor", "image_encoder"})
-    if (has_checker || index.has(absent)) index = index.with(absent, "[null, null]");
-  if (model.parts.contains("vae")) index = index.with("vae", R"(["diffusers", "AutoencoderKL"])");
+    if ((has_checker || index.has(absent)) && !model.parts.contains(absent))
+      index = index.with(absent, "[null, null]");
+  if (model.parts.contains("vae")) {
+    const std::string vae_class = model.part("vae").config.string("_class_name", "AutoencoderKL");
+    index = index.with("vae", Json::array({"diffusers", vae_class}).dump());
+  }
   write_config(folder / "model_index.json", index);
 }
 

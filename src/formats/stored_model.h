@@ -12,8 +12,9 @@ namespace brume {
 struct StoredPart {
   ModelConfig config;
 
-  // Under today's diffusers names, CLIP's with their "text_model." prefix, and without the harmless extras of
-  // published files. The first call fetches the weights, and an InputError says if there are none.
+  // Under today's diffusers names, CLIP's with their "text_model." or "vision_model." prefix, and without the
+  // harmless extras of published files. The first call fetches the weights, and an InputError says if there
+  // are none.
   std::function<StoredTensors()> tensors;
 };
 
@@ -22,9 +23,9 @@ struct StoredModel {
   std::string name;   // for messages
   ModelConfig index;  // model_index.json
   ModelConfig scheduler;
-  std::map<std::string, StoredPart>
-      parts;  // "unet" or "transformer", "vae", "text_encoder", "text_encoder_2"
-  std::map<std::string, ModelFolder> tokenizers;  // "tokenizer", "tokenizer_2"
+  // "unet" or "transformer", "vae", "text_encoder", "text_encoder_2", "image_encoder"
+  std::map<std::string, StoredPart> parts;
+  std::map<std::string, ModelFolder> tokenizers;  // "tokenizer", "tokenizer_2", "image_processor"
 
   // An InputError says that the model lacks it.
   [[nodiscard]] const StoredPart& part(const std::string& which) const;

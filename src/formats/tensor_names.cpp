@@ -18,10 +18,17 @@ std::optional<std::string> vae_name(const std::string& stored) {
   return stored;
 }
 
-std::optional<std::string> clip_name(const std::string& stored) {
-  if (stored.ends_with("position_ids") || stored == "logit_scale") return std::nullopt;
-  return stored.starts_with("text_model.") || stored.starts_with("text_projection.") ? stored
-                                                                                     : "text_model." + stored;
+// transformers 5 saves either half of CLIP without its prefix.
+StoredTensors clip_half(const StoredTensors& stored, const std::string& prefix, std::string_view projection) {
+  return renamed(stored, [&](const std::string& name) -> std::optional<std::string> {
+    if (name.ends_with("position_ids") || name == "logit_scale") return std::nullopt;
+    return name.starts_with(prefix) || name.starts_with(projection) ? name : prefix + name;
+  });
+}
+
+// Early conversions of the image-to-video model have a norm that never ran.
+std::optional<std::string> wan_name(const std::string& stored) {
+  return stored.contains(".norm_added_q.") ? std::nullopt : std::optional(stored);
 }
 
 StoredTensors t5_encoder(const StoredTensors& stored) {
@@ -52,8 +59,11 @@ StoredTensors renamed(const StoredTensors& stored, const Renaming& rename) {
 }
 
 StoredTensors with_current_names(const StoredTensors& stored, const ModelConfig& config) {
-  if (config.string("model_type", "") == "t5") return t5_encoder(stored);
-  if (config.has("hidden_size")) return renamed(stored, clip_name);
+  const std::string type = config.string("model_type", "");
+  if (type == "t5" || type == "umt5") return t5_encoder(stored);
+  if (type == "clip_vision_model") return clip_half(stored, "vision_model.", "visual_projection.");
+  if (config.has("hidden_size")) return clip_half(stored, "text_model.", "text_projection.");
+  if (stored.types.contains("patch_embedding.weight")) return renamed(stored, wan_name);
   return stored.types.contains("decoder.conv_in.weight") ? renamed(stored, vae_name) : stored;
 }
 
