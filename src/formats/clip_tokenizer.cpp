@@ -1,35 +1,23 @@
 #include "formats/clip_tokenizer.h"
 
-#include <unicode/normalizer2.h>
-#include <unicode/regex.h>
 #include <unicode/uchar.h>
 
 #include <algorithm>
 #include <ranges>
 
-#include "base/error.h"
 #include "formats/clip_vocabulary.h"
+#include "formats/unicode.h"
 
 namespace brume {
 namespace {
 
 using Ids = std::vector<std::int32_t>;
-
-void check(UErrorCode status) {
-  if (status > U_ZERO_ERROR) fail("ICU cannot process a caption: {}.", u_errorName(status));
-}
-
-std::string utf8(const icu::UnicodeString& text) {
-  std::string result;
-  return text.toUTF8String(result);
-}
+using unicode::check;
+using unicode::utf8;
 
 // Composed, and in lower case letter by letter, without the rules that depend on a letter's neighbours.
 std::string normalized(std::string_view text) {
-  UErrorCode status = U_ZERO_ERROR;
-  const icu::Normalizer2* composer = icu::Normalizer2::getNFCInstance(status);
-  check(status);
-  const icu::UnicodeString composed = composer->normalize(icu::UnicodeString::fromUTF8(text), status);
+  const icu::UnicodeString composed = unicode::composed(icu::UnicodeString::fromUTF8(text));
   icu::UnicodeString result;
   for (int i = 0; i < composed.length(); i = composed.moveIndex32(i, 1)) {
     result.append(u_tolower(composed.char32At(i)));
@@ -39,12 +27,8 @@ std::string normalized(std::string_view text) {
 }
 
 std::unique_ptr<icu::RegexPattern> word_pattern() {
-  UErrorCode status = U_ZERO_ERROR;
-  std::unique_ptr<icu::RegexPattern> pattern(icu::RegexPattern::compile(
-      uR"(<\|startoftext\|>|<\|endoftext\|>|'(?:s|t|re|ve|m|ll|d)|\p{L}+|\p{N}|[^\p{White_Space}\p{L}\p{N}]+)",
-      0, status));
-  check(status);
-  return pattern;
+  return unicode::pattern(
+      uR"(<\|startoftext\|>|<\|endoftext\|>|'(?:s|t|re|ve|m|ll|d)|\p{L}+|\p{N}|[^\p{White_Space}\p{L}\p{N}]+)");
 }
 
 }  // namespace

@@ -13,9 +13,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "formats/unicode.h"
 
 namespace brume {
 namespace {
+
+using unicode::utf8;
 
 constexpr double kUnknownPenalty = 10;  // below the least likely piece
 
@@ -62,10 +65,7 @@ std::string model_from_json(const Json& whole) {
   return model + field(kNormalizer, field(kCharacterMap, character_map(whole.value("normalizer", Json()))));
 }
 
-std::string utf8(const icu::UnicodeString& text) {
-  std::string result;
-  return text.toUTF8String(result);
-}
+std::string byte_piece(int byte) { return std::format("<0x{:02X}>", byte); }
 
 }  // namespace
 
@@ -73,6 +73,7 @@ struct SentencePieces::Library {
   sentencepiece::SentencePieceProcessor model;
   std::size_t longest_piece = 4;  // in bytes, and no shorter than a letter
   double unknown_score = 0;
+  TokenIds bytes;  // the pieces that spell letters outside the vocabulary, if it has any
 
   // transformers maps a letter with its marks as a whole only if they take under six bytes, and then drops
   // the marks of a letter that the map changes by itself.
@@ -109,8 +110,13 @@ struct SentencePieces::Library {
     }
     TokenIds backwards;
     for (std::size_t end = word.size(); end > 0; end = best[end].start) {
-      const int id = best[end].id;
-      if (backwards.empty() || id != backwards.back() || !model.IsUnknown(id)) backwards.push_back(id);
+      const auto& [score, start, id] = best[end];
+      if (model.IsUnknown(id) && !bytes.empty()) {
+        for (std::size_t at = end; at-- > start;)
+          backwards.push_back(bytes[static_cast<std::uint8_t>(word[at])]);
+      } else if (backwards.empty() || id != backwards.back() || !model.IsUnknown(id)) {
+        backwards.push_back(id);
+      }
     }
     ids.insert(ids.end(), backwards.rbegin(), backwards.rend());
   }
@@ -130,13 +136,18 @@ SentencePieces::SentencePieces(const ModelFolder& folder, const Json& whole) {
     library->unknown_score = std::min(library->unknown_score, library->model.GetScore(id) - kUnknownPenalty);
   }
   library_ = library;
+  // tokenizer.json has the last word, as it has for the programs that the models were trained with.
+  if (whole.contains("model") ? whole.at("model").value("byte_fallback", false)
+                              : id_of(byte_piece(0)).has_value())
+    for (int byte = 0; byte < 256; ++byte)
+      library->bytes.push_back(library->model.PieceToId(byte_piece(byte)));
 }
 
 std::string SentencePieces::normalized(std::string_view text) const {
   UErrorCode status = U_ZERO_ERROR;
   const std::unique_ptr<icu::BreakIterator> clusters(
       icu::BreakIterator::createCharacterInstance(icu::Locale::getRoot(), status));
-  if (status > U_ZERO_ERROR) fail("ICU cannot process a caption: {}.", u_errorName(status));
+  unicode::check(status);
   const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(text);
   clusters->setText(wide);
   std::string result;

@@ -10,8 +10,8 @@
 
 namespace brume {
 
-// Turns captions into the ids that transformers' T5Tokenizer gives. Cheap to copy, and safe to use from many
-// threads.
+// Turns captions into the ids that transformers gives for T5 and UMT5. Cheap to copy, and safe to use from
+// many threads.
 class T5Tokenizer {
  public:
   // From a model's tokenizer folder. An InputError names a file that is missing or damaged.

@@ -44,6 +44,20 @@ TEST(T5Tokenizer, BothPublishedFilesGiveTransformersIds) {
   }
 }
 
+TEST(T5Tokenizer, Umt5SpellsStrangeLettersAsBytesUnlessItsJsonSaysNotTo) {
+  const ModelFolder folder = ModelFolder::open(fixture("wan/t2v/tokenizer"));
+  const T5Tokenizer tokenizer(folder);
+  constexpr int kBytes = 4;  // after the special tokens
+  EXPECT_THAT(tokenizer.encode("猫 Zé <extra_id_0>", 9),
+              ElementsAre(260, 370, 260, 348, kBytes + 0xc3, kBytes + 0xa9, 672, 1, 0));
+  EXPECT_EQ(tokenizer.vocabulary_size(), 673);
+
+  const T5Tokenizer without(ModelFolder::in_memory(
+      "mine",
+      {{"spiece.model", folder.read("spiece.model")}, {"tokenizer.json", R"({"model": {"unk_id": 3}})"}}));
+  EXPECT_THAT(without.encode("Zéé", 4), ElementsAre(260, 348, 3, 1));
+}
+
 TEST(T5Tokenizer, ADamagedFolderIsNamed) {
   for (const auto* file : {"spiece.model", "tokenizer.json", "other"})
     for (const auto* contents : {"", "version 1", R"({"model": {"unk_id": 2, "vocab": [["a", -1]]}})"})
