@@ -43,6 +43,11 @@ std::vector<double> cumulative_odds(const TimestepBias& bias, Index count) {
   return odds;
 }
 
+// A bell that is zero at both ends. Its mean is one over uniform times that are shifted by 3.
+double middle_weight(double time) {
+  return 4.5603 * (std::exp(-2 * (time - 0.5) * (time - 0.5)) - std::exp(-0.5));
+}
+
 }  // namespace
 
 Schedule read_schedule(const ModelConfig& scheduler) {
@@ -55,9 +60,15 @@ Objective::Objective(Schedule schedule, const ObjectiveOptions& options)
   if (const auto* discrete = std::get_if<NoiseSchedule>(&schedule_)) {
     if (options.timestep_sampling.value_or(TimestepSampling::Uniform) != TimestepSampling::Uniform)
       fail<InputError>("timestep_sampling is for flow-matching models. For this one, use timestep_bias.");
+    if (options.favours_middle) fail("Only the loss of a flow can be weighted toward the middle.");
     cumulative_odds_ = cumulative_odds(options.timestep_bias, discrete->size());
   } else if (options.timestep_bias.strategy != TimestepBias::Strategy::None) {
     fail<InputError>("timestep_bias is not for flow-matching models. For this one, use timestep_sampling.");
+  }
+  if (options.favours_middle && options.snr_gamma > 0) {
+    fail<InputError>(
+        "snr_gamma would weight a loss that this model weights by timestep already. "
+        "Set disable_training_weights=true, or leave snr_gamma unset.");
   }
 }
 
@@ -107,9 +118,9 @@ double Objective::draw_timestep(const Shape& latents, Index step, Index index) c
   }
   using enum TimestepSampling;
   const TimestepSampling sampling = options_.timestep_sampling.value_or(ResolutionShifted);
-  double time =
-      sampling == Uniform ? random.uniform() : 1 / (1 + std::exp(random.normal({}).to_vector<double>()[0]));
-  if (sampling == ResolutionShifted) time = flow->shifted(time, latents);
+  const bool is_uniform = sampling == Uniform || sampling == UniformShifted;
+  double time = is_uniform ? random.uniform() : 1 / (1 + std::exp(random.normal({}).to_vector<double>()[0]));
+  if (sampling == ResolutionShifted || sampling == UniformShifted) time = flow->shifted(time, latents);
   return static_cast<float>(time * FlowSchedule::kTimesteps);  // as the denoiser will see it
 }
 
@@ -127,6 +138,14 @@ Array Objective::draw_noise(const Shape& shape, Index step, Index index) const {
 
 Objective::Recipe Objective::recipe(double timestep) const {
   const auto* discrete = std::get_if<NoiseSchedule>(&schedule_);
+  const double last =
+      discrete == nullptr ? FlowSchedule::kTimesteps : static_cast<double>(discrete->size() - 1);
+  if (!(timestep >= 0) || timestep > last) {
+    fail<InputError>(
+        "This model's timesteps are from 0 to {}, so it cannot be evaluated at {}. Change timesteps_list, "
+        "and write again any records that were made with it.",
+        last, timestep);
+  }
   if (discrete == nullptr) {
     const double time = timestep / FlowSchedule::kTimesteps;
     return {{1 - time, time}, -1, 1};
@@ -140,6 +159,7 @@ Objective::Recipe Objective::recipe(double timestep) const {
 // (of_clean - of_noise * alpha / sigma) times that error already.
 double Objective::loss_weight(const Recipe& recipe) const {
   const auto [alpha, sigma] = recipe.level;
+  if (options_.favours_middle) return middle_weight(sigma);
   if (options_.snr_gamma <= 0) return 1;
   const double factor = recipe.of_clean * sigma - recipe.of_noise * alpha;
   if (factor == 0) return 1;  // the limit when pure noise is its own target

@@ -34,7 +34,7 @@ struct ObjectiveOptions {
   TimestepBias timestep_bias;
   double noise_offset = 0;      // the spread of a shift that all of a channel's noise shares
   double snr_gamma = -1;        // Min-SNR weighting (Hang et al., 2023); off unless above zero
-  bool favours_middle = false;  // weights a flow's loss by a bell around timestep 500, whose mean is one
+  bool favours_middle = false;  // weights a flow's loss by a bell around timestep 500
   std::optional<TimestepSampling> timestep_sampling;  // unset: resolution-shifted for a flow, else uniform
 };
 
@@ -55,7 +55,7 @@ class Objective {
   // latents: [batch, ..., channels], whose first row is at `first_index` in the global batch of `step`.
   [[nodiscard]] NoisedBatch operator()(const Array& latents, Index step, Index first_index = 0) const;
 
-  // The same with the draws given.
+  // The same with the draws given. An InputError names timesteps_list if the schedule lacks a timestep.
   [[nodiscard]] NoisedBatch mix(const Array& latents, const Array& noise,
                                 std::span<const double> timesteps) const;
 

@@ -11,8 +11,8 @@
 
 namespace brume {
 
-enum class SamplerKind : std::uint8_t { Ddim, Pndm, Euler, DpmSolver };
-inline constexpr std::array<std::string_view, 4> kSamplerNames{"ddim", "pndm", "euler", "dpm++"};
+enum class SamplerKind : std::uint8_t { Ddim, Pndm, Euler, DpmSolver, UniPc };
+inline constexpr std::array<std::string_view, 5> kSamplerNames{"ddim", "pndm", "euler", "dpm++", "unipc"};
 
 // The sampler that a diffusers class stands for ("PNDMScheduler", "FlaxDDIMScheduler"), if we have it.
 [[nodiscard]] std::optional<SamplerKind> sampler_of_class(std::string_view class_name);
@@ -27,9 +27,9 @@ struct Sampler {
   std::function<Array(const Denoiser& denoise, const Array& noise)> run;
 };
 
-// Gives the results of diffusers' scheduler of that kind, made `from_config` of the model's own. An
-// InputError names a setting that the sampler does not implement, or a number of steps that the schedule
-// cannot hold.
+// Gives the results of diffusers' scheduler of that kind, made `from_config` of the model's own, and for a
+// flow with its shift. An InputError names a setting that the sampler does not implement, or a number of
+// steps that the schedule cannot hold.
 [[nodiscard]] Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps);
 
 }  // namespace brume

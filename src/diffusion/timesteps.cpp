@@ -54,6 +54,10 @@ Spacing read_spacing(SamplerKind kind, const ModelConfig& scheduler) {
   return scheduler.choice("timestep_spacing", leads ? Spacing::Leading : Spacing::Linspace, kSpacingNames);
 }
 
+bool ends_without_noise(const ModelConfig& scheduler) {
+  return scheduler.choice("final_sigmas_type", FinalNoise::Zero, kFinalNoiseNames) == FinalNoise::Zero;
+}
+
 std::vector<double> spaced_timesteps(SamplerKind kind, const ModelConfig& scheduler, Index train_steps,
                                      Index steps) {
   if (steps < 1 || steps > train_steps) {
@@ -62,8 +66,8 @@ std::vector<double> spaced_timesteps(SamplerKind kind, const ModelConfig& schedu
   }
   const Spacing spacing = read_spacing(kind, scheduler);
   const Index offset = scheduler.integer("steps_offset", 0, {.least = 0, .most = train_steps - 1});
-  // DPM-Solver++ spaces one point more, and drops the one at zero.
-  const Index points = kind == SamplerKind::DpmSolver ? steps + 1 : steps;
+  // DPM-Solver++ and UniPC space one point more, and drop the one at zero.
+  const Index points = kind == SamplerKind::DpmSolver || kind == SamplerKind::UniPc ? steps + 1 : steps;
   const auto total = static_cast<double>(train_steps);
 
   // The arithmetic is in NumPy's order, which decides the way that halves round.
@@ -98,19 +102,21 @@ NoisePath noise_path(SamplerKind kind, const ModelConfig& scheduler, const Noise
   NoisePath path{.timesteps = spaced_timesteps(kind, scheduler, schedule.size(), steps)};
   for (const double timestep : path.timesteps) path.ratios.push_back(ratio_at(ratios, timestep));
 
+  double least = ratios.front();
   if (scheduler.flag("use_karras_sigmas", false)) {
     scheduler.require({{"sigma_min", "null"}, {"sigma_max", "null"}});
     if (kind == SamplerKind::Euler) {
       respace_as_karras(path, ratios, path.ratios.front(), path.ratios.back());
     } else {
-      // DPM-Solver++ spans the whole schedule, and has only whole timesteps.
+      // The others span the whole schedule, and have only whole timesteps.
       respace_as_karras(path, ratios, ratios.back(), ratios.front());
-      const bool truncates = scheduler.string("beta_schedule", "") == "squaredcos_cap_v2";
+      const bool truncates =
+          kind == SamplerKind::DpmSolver && scheduler.string("beta_schedule", "") == "squaredcos_cap_v2";
       for (double& t : path.timesteps) t = truncates ? std::trunc(t) : std::nearbyint(t);
+      if (kind == SamplerKind::UniPc) least = path.ratios.back();
     }
   }
-  const FinalNoise last = scheduler.choice("final_sigmas_type", FinalNoise::Zero, kFinalNoiseNames);
-  path.ratios.push_back(last == FinalNoise::Zero ? 0 : ratios.front());
+  path.ratios.push_back(ends_without_noise(scheduler) ? 0 : least);
   return path;
 }
 
