@@ -1,1 +1,1 @@
-brume_layer(models USES nn)
+brume_layer(models USES nn LINKS OpenMP::OpenMP_CXX)

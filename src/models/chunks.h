@@ -26,18 +26,19 @@ class ChunkedNetwork {
   // Its arguments, results and caches pass through the buffers below "name/".
   ChunkedNetwork(Engine& engine, std::string name, Index step, Trace trace);
 
-  // The clip has one frame more than a multiple of `step`.
+  // The clip has one frame more than a multiple of `step`. It may be U8, which the trace then converts.
   void operator()(const Array& clip, const std::function<void(const Array&)>& receive_chunk);
   Array operator()(const Array& clip);
 
  private:
   struct Version {
-    TensorType frame;
-    bool is_still;  // then no caches are stored, and there is no later program
+    TensorType frame;  // a clip of one
+    bool is_still;     // then no caches are stored, and there is no later program
     std::unique_ptr<Program> first, later;
+    Index first_frames = 0, later_frames = 0;  // that they give
   };
 
-  const Version& version_for(const TensorType& frame, bool is_still);
+  const Version& version_for(const Array& clip);
 
   Engine* engine_;
   std::string name_;

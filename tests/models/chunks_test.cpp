@@ -16,7 +16,8 @@ class Chunks : public ::testing::Test {
   // Gives the sum of all frames so far.
   Chunk add_up(const Chunk& in) {
     ++traces_;
-    const Tensor total = sum(in.frames, {1}) + (in.caches.empty() ? Operand(0.0) : in.caches[0]);
+    const Tensor total =
+        sum(in.frames.to(DType::F32), {1}) + (in.caches.empty() ? Operand(0.0) : in.caches[0]);
     return {total, {total}};
   }
 
@@ -34,6 +35,10 @@ TEST_F(Chunks, PassCachesOnWithinEachClip) {
               ElementsAre(1, 6, 15, 10, 60, 150));
   EXPECT_THAT(network_(clips(2, {1, 1, 1, 2, 2, 2})).to_vector<float>(), ElementsAre(1, 3, 2, 6));
   EXPECT_EQ(traces_, 2);
+}
+
+TEST_F(Chunks, TakeBytesAsTheyAre) {
+  EXPECT_THAT(network_(clips(1, {255, 128, 2}).to(DType::U8)).to_vector<float>(), ElementsAre(255, 385));
 }
 
 TEST_F(Chunks, HoldOneChunkAtATimeAndNothingAfterwards) {

@@ -1,11 +1,13 @@
 // Wan's networks against the results that tests/fixtures/make_wan_fixtures.py got from diffusers and
 // transformers.
+#include "base/random.h"
 #include "base/safetensors.h"
 #include "engine/compiled.h"
 #include "engine/native/native_engine.h"
 #include "graph/gradients.h"
 #include "models/clip_vision.h"
 #include "models/t5.h"
+#include "models/tiles.h"
 #include "models/wan_transformer.h"
 #include "models/wan_vae.h"
 #include "support/engines.h"
@@ -167,6 +169,25 @@ INSTANTIATE_TEST_SUITE_P(Engines, Wan,
                                            Setting{"native_bfloat16", false, DType::BF16, 0.06},
                                            Setting{"xla", true, DType::F32, 1e-5}),
                          ::testing::PrintToStringParamName());
+
+// The attention in the middle spans the whole frame, so no overlap would make tiles exact.
+TEST(WanVaeInTiles, IsCloseToTheWhole) {
+  const auto engine = make_native_engine();
+  Stored stored{"vae", {.frozen = true}};
+  const wan::VaeConfig config(stored.config);
+  const wan::Encoder encoder(stored.parameters.root(), config);
+  const wan::Decoder decoder(stored.parameters.root(), config);
+  stored.load(*engine);
+  const auto error = [&](ChunkedNetwork network, const Array& clip, const Tiling& tiling) {
+    const double found = relative_error(in_tiles(clip, tiling, std::ref(network)), network(clip));
+    RecordProperty(std::format("tiles_of_{}", tiling.side), std::format("{:.2g}", found));
+    return found;
+  };
+  Random random(0, "clips");
+  EXPECT_LT(error({*engine, "encode", 4, encoder}, random.uniform({1, 5, 320, 384, 3}, -1, 1), {256, 8}),
+            0.015);
+  EXPECT_LT(error({*engine, "decode", 1, decoder}, random.normal({1, 2, 40, 48, 3}), {32, 1}), 0.125);
+}
 
 TEST(ShardedWan, GivesTheSameGradientsWithRematerialisation) {
   const auto engine = make_xla_engine(xla_on_mesh({1, 2, 2, 2}));

@@ -19,7 +19,7 @@ namespace {
 // One element of an operand, as a register holds it.
 template <class T>
 HWY_INLINE float widened(T value) {
-  if constexpr (std::is_same_v<T, bool>)
+  if constexpr (std::is_same_v<T, std::uint8_t>)
     return std::bit_cast<float>(static_cast<std::uint32_t>(value));
   else
     return hwy::ConvertScalarTo<float>(value);
@@ -27,8 +27,8 @@ HWY_INLINE float widened(T value) {
 
 template <class T>
 HWY_INLINE T narrowed(float value) {
-  if constexpr (std::is_same_v<T, bool>)
-    return std::bit_cast<std::uint32_t>(value) != 0;
+  if constexpr (std::is_same_v<T, std::uint8_t>)
+    return static_cast<T>(std::bit_cast<std::uint32_t>(value));
   else
     return hwy::ConvertScalarTo<T>(value);
 }
@@ -36,8 +36,8 @@ HWY_INLINE T narrowed(float value) {
 // Integers of 32 bits move as floats do.
 template <class Body>
 HWY_INLINE void with_element_type(DType dtype, const Body& body) {
-  if (dtype == DType::Bool)
-    body(bool{});
+  if (dtype == DType::Bool || dtype == DType::U8)
+    body(std::uint8_t{});
   else
     with_float_type(dtype, body);
 }
@@ -49,7 +49,7 @@ HWY_INLINE void read_row(const T* from, Index stride, Index count, float* to) {
     for (Index i = 0; i < count; i += kLanes) store(value, to + i);
     return;
   }
-  if constexpr (!std::is_same_v<T, bool>) {
+  if constexpr (!std::is_same_v<T, std::uint8_t>) {
     if (stride == 1) {
       for_vectors(count, [&](Index i, auto lanes) { store(load(from + i, lanes), to + i); });
       return;
@@ -60,7 +60,7 @@ HWY_INLINE void read_row(const T* from, Index stride, Index count, float* to) {
 
 template <class T>
 HWY_INLINE void write_row(const float* from, Index count, T* to, Index stride) {
-  if constexpr (!std::is_same_v<T, bool>) {
+  if constexpr (!std::is_same_v<T, std::uint8_t>) {
     if (stride == 1) {
       for_vectors(count, [&](Index i, auto lanes) { store(load(from + i), to + i, lanes); });
       return;
