@@ -13,6 +13,11 @@ struct Extent {
   auto operator<=>(const Extent&) const = default;
 };
 
+inline constexpr Index kMostVideoPixels = 40'000'000;  // in a frame; 8K has 33 million
+inline constexpr Index kLongestVideoSide = 16'384;
+inline constexpr Index kMostVideoFrames = 1'000'000;     // in a file
+inline constexpr Index kMostClipPixels = 2'000'000'000;  // in all that decode_video gives
+
 [[nodiscard]] bool has_video_extension(const Path& file);  // in any case. GIF counts as an image's.
 // By its content. A GIF is one only if it has several frames.
 [[nodiscard]] bool is_video(std::string_view bytes);
@@ -35,6 +40,7 @@ struct VideoFacts {
                                  Index frames, double fps);
 
 // Writes float32 [frames, height, width, 3] in [-1, 1], atomically, as an MP4 file that browsers play.
+// H.264 needs even sides of 16 or more, so smaller clips are enlarged and an odd side repeats its last line.
 void write_video(const Path& file, const Array& pixels, double fps);
 
 }  // namespace brume

@@ -38,7 +38,6 @@ void WholeImageDecoder::read_row(Index y, std::span<Pixel> row) {
 }
 
 std::unique_ptr<Decoder> open(std::string_view bytes) {
-  errno = 0;
   std::unique_ptr<Decoder> decoder = open_by_signature(bytes);
   const auto [height, width] = decoder->header.stored;
   if (std::min(height, width) < 1) refuse_damaged("it has no pixels");

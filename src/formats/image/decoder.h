@@ -1,12 +1,15 @@
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "formats/image.h"
 
 // What the decoders of all image formats share. Other layers include formats/image.h.
@@ -32,7 +35,8 @@ struct Header {
   int orientation = 1;  // EXIF's, from 1 to 8
   bool has_alpha = false;
   Colours colours;
-  Index most_shrink = 1;  // a power of two
+  Index most_shrink = 1;                      // a power of two
+  std::optional<ImageSize> in_square_pixels;  // where that is not its stored size
 };
 
 struct Columns {
@@ -84,6 +88,8 @@ class WholeImageDecoder : public Decoder {
 [[nodiscard]] std::unique_ptr<Decoder> open_tiff(std::string_view bytes);
 [[nodiscard]] std::unique_ptr<Decoder> open_webp(std::string_view bytes);
 
+[[nodiscard]] bool is_animated_gif(std::string_view bytes);
+
 // Chooses by content, and refuses sizes past the limits.
 [[nodiscard]] std::unique_ptr<Decoder> open(std::string_view bytes);
 
@@ -92,8 +98,19 @@ struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws a Refusal, or std::bad_alloc if an allocation has failed since open(): libraries do not always tell
-// the two apart.
+// Turns the Refusal that `action` may throw into an InputError.
+template <class Action>
+auto on_behalf_of(const std::string& name, const Action& action) {
+  try {
+    errno = 0;
+    return action();
+  } catch (const Refusal& refusal) {
+    fail<InputError>("{} {}.", name, refusal.what());
+  }
+}
+
+// Throws a Refusal, or std::bad_alloc if an allocation has failed within on_behalf_of(): libraries do not
+// always tell the two apart.
 [[noreturn]] void refuse_damaged(std::string_view cause);
 [[noreturn]] void refuse_cut_short();
 

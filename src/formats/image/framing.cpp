@@ -1,4 +1,4 @@
-#include "formats/image.h"
+#include "formats/image/framing.h"
 
 #include <sys/mman.h>
 
@@ -16,6 +16,7 @@
 namespace brume {
 namespace {
 
+using image::check_framing;
 using image::Decoder;
 using image::Header;
 using image::Pixel;
@@ -23,29 +24,13 @@ using image::Window;
 
 template <class Use>
 auto with_decoder(std::string_view bytes, const std::string& name, const Use& use) {
-  try {
-    return use(*image::open(bytes));
-  } catch (const image::Refusal& refusal) {
-    fail<InputError>("{} {}.", name, refusal.what());
-  }
+  return image::on_behalf_of(name, [&] { return use(*image::open(bytes)); });
 }
 
 bool is_transposed(const Header& header) { return header.orientation >= 5; }
 
 ImageFacts facts_of(const Decoder& decoder) {
-  const auto [height, width] = decoder.header.stored;
-  return {is_transposed(decoder.header) ? ImageSize{width, height} : ImageSize{height, width},
-          decoder.header.has_alpha};
-}
-
-void check_framing(const Framing& framing) {
-  if (std::min(framing.height, framing.width) < 1 || !is_within_limits({framing.height, framing.width})) {
-    fail<InputError>(
-        "Images cannot be resized to {} x {} pixels. Choose a resolution of 1 to {} million pixels, with at "
-        "most {} on a side.",
-        framing.width, framing.height, kMostImagePixels / 1'000'000, kLongestImageSide);
-  }
-  if (!(framing.crop >= 0) || framing.crop > 1) fail("A crop lies between 0 and 1, not at {}.", framing.crop);
+  return {image::upright_size(decoder.header), decoder.header.has_alpha};
 }
 
 // Along the axes of the upright image: x, then y.
@@ -65,13 +50,13 @@ Window mirrored(const Window& window) {
 }
 
 // Works in the file's own orientation, so that it streams, and turns only the result.
-image::Resampling plan_for(const Decoder& decoder, const Framing& framing) {
-  auto [x, y] = windows_of(facts_of(decoder).size, framing);
+image::Resampling plan_for(const Header& header, const Framing& framing) {
+  auto [x, y] = windows_of(image::upright_size(header), framing);
   x.reversed = framing.flip;
-  if (is_transposed(decoder.header)) std::swap(x, y);
-  const int code = decoder.header.orientation;
+  if (is_transposed(header)) std::swap(x, y);
+  const int code = header.orientation;
   return {code == 2 || code == 3 || code == 7 || code == 8 ? mirrored(x) : x,
-          code == 3 || code == 4 || code == 6 || code == 7 ? mirrored(y) : y, is_transposed(decoder.header)};
+          code == 3 || code == 4 || code == 6 || code == 7 ? mirrored(y) : y, is_transposed(header)};
 }
 
 // Transparent pixels go before scaling, or their hidden colours would bleed. So do inks, which do not mix
@@ -85,7 +70,7 @@ void resample_opaque(Decoder& decoder, const Framing& framing, std::uint8_t back
     from_inks(row);
     if (header.has_alpha) image::flatten(row, background);
   };
-  image::resample(decoder, plan_for(decoder, framing), prepare, receive);
+  image::resample(decoder, plan_for(header, framing), prepare, receive);
 }
 
 // Zeroing a batch, or faulting it in by small pages, takes longer than filling it.
@@ -117,6 +102,35 @@ image::Receive into_plane(const Array& plane) {
 
 }  // namespace
 
+void image::check_framing(const Framing& framing) {
+  if (std::min(framing.height, framing.width) < 1 || !is_within_limits({framing.height, framing.width})) {
+    fail<InputError>(
+        "Images cannot be resized to {} x {} pixels. Choose a resolution of 1 to {} million pixels, with at "
+        "most {} on a side.",
+        framing.width, framing.height, kMostImagePixels / 1'000'000, kLongestImageSide);
+  }
+  if (!(framing.crop >= 0) || framing.crop > 1) fail("A crop lies between 0 and 1, not at {}.", framing.crop);
+}
+
+ImageSize image::upright_size(const Header& header) {
+  const auto [height, width] = header.in_square_pixels.value_or(header.stored);
+  return is_transposed(header) ? ImageSize{width, height} : ImageSize{height, width};
+}
+
+ImageSize image::scaled_size(const Header& header, const Framing& framing) {
+  const Resampling plan = plan_for(header, framing);
+  return {plan.y.scaled, plan.x.scaled};
+}
+
+void image::draw(Decoder& decoder, const Framing& framing, std::span<std::uint8_t> levels) {
+  const Colours& colours = decoder.header.colours;
+  const Conversion to_srgb = conversion_to_srgb(colours.model == Model::Cmyk ? Colours{} : colours);
+  resample_opaque(decoder, framing, 255, [&](std::span<Pixel> run, Index place) {
+    to_srgb(run);
+    pack_rgb(run, &levels[3 * place]);
+  });
+}
+
 Geometry geometry_of(ImageSize original, const Framing& framing) {
   const auto [x, y] = windows_of(original, framing);
   return {original, y.start, (framing.flip ? mirrored(x) : x).start, {framing.height, framing.width}};
@@ -136,15 +150,8 @@ ImageFacts check_image(std::string_view bytes, const std::string& name) {
 Array decode_image(std::string_view bytes, const std::string& name, const Framing& framing) {
   check_framing(framing);
   return with_decoder(bytes, name, [&](Decoder& decoder) {
-    const image::Colours& colours = decoder.header.colours;
-    const image::Conversion to_srgb =
-        image::conversion_to_srgb(colours.model == image::Model::Cmyk ? image::Colours{} : colours);
     Array picture(DType::U8, {framing.height, framing.width, 3});
-    const std::span levels = picture.values<std::uint8_t>();
-    resample_opaque(decoder, framing, 255, [&](std::span<Pixel> run, Index place) {
-      to_srgb(run);
-      image::pack_rgb(run, &levels[3 * place]);
-    });
+    image::draw(decoder, framing, picture.values<std::uint8_t>());
     return picture;
   });
 }
@@ -155,7 +162,7 @@ Array decode_alpha(std::string_view bytes, const std::string& name, const Framin
     Array alpha(DType::U8, {framing.height, framing.width});
     if (decoder.header.has_alpha)
       image::resample(
-          decoder, plan_for(decoder, framing), [](std::span<Pixel>) {}, into_plane<alpha_of>(alpha));
+          decoder, plan_for(decoder.header, framing), [](std::span<Pixel>) {}, into_plane<alpha_of>(alpha));
     else
       std::ranges::fill(alpha.values<std::uint8_t>(), 255);
     return alpha;

@@ -155,6 +155,15 @@ class GifDecoder final : public WholeImageDecoder {
 
 }  // namespace
 
+bool is_animated_gif(std::string_view bytes) try {
+  Frames frames(bytes);
+  frames.first();
+  frames.skip_pixels();
+  return frames.next();
+} catch (const Refusal&) {
+  return false;
+}
+
 std::unique_ptr<Decoder> open_gif(std::string_view bytes) { return std::make_unique<GifDecoder>(bytes); }
 
 }  // namespace brume::image
