@@ -1,5 +1,7 @@
 #include "data/bad_samples.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "storage/storage.h"
 
@@ -47,6 +49,11 @@ void BadSamples::add(Index epoch, const std::string& problem, Index samples) {
       "or "
       "raise it. The last: {}",
       bad, good + bad, most_share_, problem);
+}
+
+void BadSamples::recount(const std::string& problem) {
+  for (Count* count : {&tally.in_epoch, &tally.in_run}) count->good -= std::min<Index>(count->good, 1);
+  add(tally.epoch, problem);
 }
 
 }  // namespace brume

@@ -28,6 +28,7 @@ class BadSamples {
   explicit BadSamples(double most_share) : most_share_(most_share) {}
 
   void add(Index epoch, const std::string& problem, Index samples = 1);  // which is empty for a good sample
+  void recount(const std::string& problem);                              // a sample that was added as good
 
   Tally tally;
 

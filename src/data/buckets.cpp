@@ -9,14 +9,26 @@ double shape_distance(ImageSize first, ImageSize second) {
                            static_cast<double>(first.height * second.width)));
 }
 
-Buckets::Buckets(Index resolution, Index unit) : sizes_{{resolution, resolution}} {
+Buckets::Buckets(const Options& options, const Batching& batching) : sizes_{batching.frame} {
+  if (batching.clips) lengths_.emplace(*batching.clips, options);
+  if (!options.aspect_buckets) return;
+  const Index area = batching.frame.height * batching.frame.width;
+  const auto side = static_cast<Index>(std::sqrt(area));
+  const Index square = side / batching.unit * batching.unit;
+  sizes_.insert(sizes_.end(), {{batching.frame.width, batching.frame.height}, {square, square}});
   // SDXL was trained in steps of 64. Small models need finer ones to have any choice.
-  const Index step = round_up(std::clamp<Index>(resolution / 8, 1, 64), unit);
-  for (Index shorter = resolution / step * step; shorter > 0; shorter -= step) {
-    const Index longer = resolution * resolution / shorter / step * step;
+  const Index step = round_up(std::clamp<Index>(side / 8, 1, 64), batching.unit);
+  for (Index shorter = side / step * step; shorter > 0; shorter -= step) {
+    const Index longer = area / shorter / step * step;
     if (longer > 4 * shorter) break;
     if (longer > shorter) sizes_.insert(sizes_.end(), {{shorter, longer}, {longer, shorter}});
   }
+}
+
+Digest Buckets::digest() const {
+  Digest digest = digest_of(lengths_ ? std::format("{} {}", lengths_->all(), lengths_->fps()) : "");
+  for (const auto [height, width] : sizes_) digest = digest.with(std::format("{} {}", height, width));
+  return digest;
 }
 
 ImageSize Buckets::nearest(ImageSize picture) const {

@@ -5,24 +5,29 @@
 #include <utility>
 #include <vector>
 
-#include "formats/video.h"
+#include "data/clip_lengths.h"
+#include "data/feed.h"
 
 namespace brume {
 
 [[nodiscard]] double shape_distance(ImageSize first,
                                     ImageSize second);  // the logarithm of their ratios' ratio
 
-// The sizes that pictures train at.
+// The sizes and lengths that samples train at.
 class Buckets {
  public:
-  explicit Buckets(std::vector<ImageSize> sizes) : sizes_(std::move(sizes)) {}
-  // From 1:4 to 4:1, with at most `resolution` squared pixels. The model needs sides in multiples of `unit`.
-  Buckets(Index resolution, Index unit);
+  // With aspect_buckets, sizes run from 1:4 to 4:1 and have at most as many pixels as the batching's frame.
+  Buckets(const Options& options, const Batching& batching);
+
+  [[nodiscard]] const std::optional<ClipLengths>& lengths() const { return lengths_; }  // if there are clips
+  [[nodiscard]] bool are_several() const { return sizes_.size() > 1 || lengths_; }
+  [[nodiscard]] Digest digest() const;
 
   [[nodiscard]] ImageSize nearest(ImageSize picture) const;
 
  private:
   std::vector<ImageSize> sizes_;
+  std::optional<ClipLengths> lengths_;
 };
 
 // Holds samples until their bucket has a batch of them.

@@ -10,9 +10,10 @@ struct Sample {
   std::string caption;
   std::optional<ImageSize> size;  // of its picture, unless that is drawn to fit
   Digest content;                 // which differs if the picture or its mask does
+  Index frames = 1;               // the length that it trains at
 };
 
-// Captioned pictures in a fixed order. Every method may be called from many threads.
+// Captioned pictures and clips in a fixed order. Every method may be called from many threads.
 class Dataset {
  public:
   Dataset() = default;
@@ -22,7 +23,7 @@ class Dataset {
 
   [[nodiscard]] virtual Index size() const = 0;
   [[nodiscard]] virtual Sample sample(Index index) const = 0;
-  [[nodiscard]] virtual Picture picture(Index index, const Framing& framing) const = 0;
+  [[nodiscard]] virtual Picture picture(Index index, const Framing& framing, Index frames) const = 0;
 };
 
 }  // namespace brume

@@ -24,7 +24,8 @@ struct Item {
   ImageSize original;
   Framing framing;
   Index frames = 1;  // that are shown
-  Digest content;    // of its files, if they have been read
+  double fps = 0;    // at which they are picked
+  Digest content;    // of its files or its encodings. A stream gives it only for one_epoch.
   std::function<Picture(const Framing&, Index frames)> decode;
 
   // ...and a record of encodings has this.
@@ -38,8 +39,9 @@ struct Item {
   [[nodiscard]] bool is_padding() const { return !decode && !features; }
   [[nodiscard]] Extent bucket() const { return {{framing.height, framing.width}, frames}; }
   [[nodiscard]] Digest picture_digest() const {
-    return content.with(
-        std::format("{} {} {} {} {}", framing.height, framing.width, framing.crop, framing.flip, frames));
+    const Digest still =
+        content.with(std::format("{} {} {} {}", framing.height, framing.width, framing.crop, framing.flip));
+    return frames == 1 ? still : still.with(std::format("{} {}", frames, fps));
   }
 };
 
@@ -57,10 +59,10 @@ struct Step {
 struct Batching {
   Index passes = 1;
   Index rows = 1;
-  ImageSize frame;                // of every picture, without aspect_buckets
+  ImageSize frame;                // of every picture. With aspect_buckets, its area counts.
   Index unit = 1;                 // with them, what their sides must be a multiple of
   std::optional<ClipRule> clips;  // unset if the model takes only still pictures
-  Prepare measure;                // gives a record of encodings its framing, which only the model can tell
+  Prepare measure;                // gives encodings their framing and frames, which only the model can tell
   bool one_epoch = false;         // the feed then ends
 };
 

@@ -17,25 +17,41 @@ namespace {
 constexpr Index kWorthKeeping = 1 << 20;  // bytes
 constexpr Index kWorkOfAFile = 1 << 14;
 
+using Lengths = std::optional<ClipLengths>;
+
 // The contents of a picture's files.
 struct Contents {
   std::string image;
   std::string mask;
+  PictureFiles files;
 
-  Contents(const Storage& storage, const LoosePicture& picture)
+  Contents(const Storage& storage, const LoosePicture& picture, const Lengths& lengths)
       : image(storage.read(picture.image, kLargestRecord)),
-        mask(picture.mask ? storage.read(*picture.mask, kLargestRecord) : "") {}
-
-  [[nodiscard]] Digest digest() const { return digest_of(image).with(mask); }
+        mask(picture.mask ? storage.read(*picture.mask, kLargestRecord) : ""),
+        files{picture.image.address, image, mask,
+              holds_video(image, picture.image.address, lengths.has_value()),
+              lengths.transform(&ClipLengths::fps)} {}
+  Contents(const Contents&) = delete;
+  Contents& operator=(const Contents&) = delete;
 };
 
 // What reading a picture's files showed. It is kept, so that later runs read only those that have changed.
 struct Survey {
+  static constexpr int kLayout = 2;  // of its members, which are stored as they lie in memory
+
   Digest version;  // of the files' names, sizes and times
   Digest content;
   ImageSize size;
   Index has_alpha = 0;
+  VideoFacts video;          // which has no frames, for an image
+  double decoded_until = 0;  // the time of the last of its frames that was tried
+
+  [[nodiscard]] bool is_video() const { return video.frames > 0; }
 };
+
+double time_of_last(Index frames, const ClipLengths& lengths) {
+  return static_cast<double>(frames - 1) / lengths.fps();
+}
 
 Digest version_of(const LoosePicture& picture) {
   const FileInfo& mask = picture.mask.value_or(FileInfo{});
@@ -45,9 +61,10 @@ Digest version_of(const LoosePicture& picture) {
 
 class Surveys {
  public:
-  Surveys(const Cache& cache, const std::string& folder)
+  Surveys(const Cache& cache, const std::string& folder, bool takes_videos)
       : cache_(cache / "folders"),
-        key_(digest_of(is_remote(folder) ? folder : std::filesystem::absolute(folder).string())) {
+        key_(digest_of(is_remote(folder) ? folder : std::filesystem::absolute(folder).string())
+                 .with(std::format("{} {} {}", Survey::kLayout, sizeof(Survey), takes_videos))) {
     const Arrays stored = cache_.find(key_).value_or(Arrays{});
     if (!stored.contains("surveys")) return;
     const std::span<const std::byte> bytes = stored.at("surveys").bytes();
@@ -67,7 +84,7 @@ class Surveys {
     const auto bytes = std::as_bytes(surveys);
     cache_.store(key_, {{"surveys", Array::copy_of({DType::U8, {std::ssize(bytes)}}, bytes)}});
   } catch (const Error& problem) {
-    log::info("The images will be checked again next time. {}", problem.what());
+    log::info("The files will be checked again next time. {}", problem.what());
   }
 
  private:
@@ -78,33 +95,42 @@ class Surveys {
 
 class FolderDataset final : public Dataset {
  public:
-  FolderDataset(Storage storage, bool masked) : storage_(std::move(storage)), masked_(masked) {}
+  FolderDataset(Storage storage, Lengths lengths, bool masked)
+      : storage_(std::move(storage)), lengths_(std::move(lengths)), masked_(masked) {}
 
-  void add(LoosePicture picture, const Survey& survey) {
-    order_.insert(order_.end(), picture.repeats, std::ssize(pictures_));
-    pictures_.emplace_back(std::move(picture), survey);
+  void add(LoosePicture picture, const Survey& survey, Index frames) {
+    order_.insert(order_.end(), picture.repeats, std::ssize(entries_));
+    entries_.emplace_back(std::move(picture), survey.size, survey.content, frames);
   }
 
   [[nodiscard]] Index size() const override { return std::ssize(order_); }
 
   [[nodiscard]] Sample sample(Index index) const override {
-    const auto& [picture, survey] = pictures_[order_.at(index)];
-    return {picture.image.address, picture.caption.value_or(""), survey.size, survey.content};
+    const auto& [picture, size, content, frames] = entries_[order_.at(index)];
+    return {picture.image.address, picture.caption.value_or(""), size, content, frames};
   }
 
-  [[nodiscard]] Picture picture(Index index, const Framing& framing) const override {
-    const auto& [picture, survey] = pictures_[order_.at(index)];
-    const Contents contents(storage_, picture);
+  [[nodiscard]] Picture picture(Index index, const Framing& framing, Index frames) const override {
+    const Entry& entry = entries_[order_.at(index)];
+    const Contents contents(storage_, entry.picture, lengths_);
     // The new picture would be cached under the old one's key.
-    if (contents.digest() != survey.content)
-      fail<InputError>("{} or its mask has changed since the run started.", picture.image.address);
-    return PictureFiles{picture.image.address, contents.image, contents.mask}.decode(framing, masked_);
+    if (contents.files.digest() != entry.content)
+      fail<InputError>("{} or its mask has changed since the run started.", entry.picture.image.address);
+    return contents.files.decode(framing, frames, masked_);
   }
 
  private:
+  struct Entry {
+    LoosePicture picture;
+    ImageSize size;
+    Digest content;
+    Index frames = 1;
+  };
+
   Storage storage_;
+  Lengths lengths_;
   bool masked_;
-  std::vector<std::pair<LoosePicture, Survey>> pictures_;
+  std::vector<Entry> entries_;
   std::vector<Index> order_;  // with each as often as it is repeated
 };
 
@@ -113,15 +139,39 @@ void add_problem(LoosePicture& picture, const std::function<void()>& work) {
   if (!problem.empty()) picture.problem += (picture.problem.empty() ? "" : " ") + problem;
 }
 
+// 0 for a video that is too short.
+Index frames_used(const Survey& survey, const Lengths& lengths) {
+  if (!survey.is_video() || !lengths) return 1;
+  Index frames = 0;
+  std::ignore = problem_of([&] { frames = lengths->of(survey.video, ""); });
+  return frames;
+}
+
+Survey survey_of(const Storage& storage, const LoosePicture& picture, const Lengths& lengths) {
+  constexpr Framing kThumbnail{16, 16};
+  const Contents contents(storage, picture, lengths);
+  if (picture.mask && contents.mask.empty()) fail<InputError>("{} is empty.", picture.mask->address);
+  const PictureFacts facts = contents.files.check();
+  Survey survey{version_of(picture), contents.files.digest(), facts.size, facts.has_alpha ? 1 : 0,
+                facts.video.value_or(VideoFacts{})};
+  if (!survey.is_video() || !lengths) return survey;
+  const Index frames = std::max<Index>(frames_used(survey, lengths), 1);
+  std::ignore = contents.files.decode(kThumbnail, frames, /*masked=*/false);
+  survey.decoded_until = time_of_last(frames, *lengths);
+  return survey;
+}
+
 // Leaves each picture with its caption or its problem.
 std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>& pictures,
-                               const Surveys& earlier, const Options& options) {
+                               const Surveys& earlier, const Lengths& lengths, const Options& options) {
   std::vector<Survey> surveys(pictures.size());
   std::vector<Index> unseen;
   for (const auto [i, picture] : std::views::enumerate(pictures)) {
     if (!picture.problem.empty()) continue;
     const Survey* known = earlier.find(version_of(picture));
-    known != nullptr ? void(surveys[i] = *known) : unseen.push_back(i);
+    const bool is_enough = known != nullptr && (!lengths || time_of_last(frames_used(*known, lengths),
+                                                                         *lengths) <= known->decoded_until);
+    is_enough ? void(surveys[i] = *known) : unseen.push_back(i);
   }
   in_parallel(std::ssize(pictures), options.transform_images_num_proc, [&](Index i) {
     LoosePicture& picture = pictures[i];
@@ -130,15 +180,10 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
   });
   if (unseen.empty()) return surveys;
 
-  Progress progress("Checking images", std::ssize(unseen));
+  Progress progress(lengths ? "Checking videos and images" : "Checking images", std::ssize(unseen));
   const auto check = [&](Index number) {
     LoosePicture& picture = pictures[unseen[number]];
-    add_problem(picture, [&] {
-      const Contents contents(storage, picture);
-      if (picture.mask && contents.mask.empty()) fail<InputError>("{} is empty.", picture.mask->address);
-      const ImageFacts facts = PictureFiles{picture.image.address, contents.image, contents.mask}.check();
-      surveys[unseen[number]] = {version_of(picture), contents.digest(), facts.size, facts.has_alpha ? 1 : 0};
-    });
+    add_problem(picture, [&] { surveys[unseen[number]] = survey_of(storage, picture, lengths); });
   };
   in_parallel(std::ssize(unseen), options.transform_images_num_proc, check,
               [&](Index done) { progress.update(done); });
@@ -155,15 +200,22 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
 }  // namespace
 
 CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& folder, const Cache& cache,
-                                  const Options& options, const std::optional<std::string>& fixed_caption) {
-  std::vector<LoosePicture> pictures = find_loose_pictures(storage, folder, options, fixed_caption);
-  const std::vector<Survey> surveys = survey_all(storage, pictures, Surveys(cache, folder.root), options);
+                                  const Options& options, const Lengths& lengths,
+                                  const std::optional<std::string>& fixed_caption) {
+  std::vector<LoosePicture> pictures =
+      find_loose_pictures(storage, folder, options, lengths.has_value(), fixed_caption);
+  const std::vector<Survey> surveys =
+      survey_all(storage, pictures, Surveys(cache, folder.root, lengths.has_value()), lengths, options);
 
-  const auto dataset = std::make_shared<FolderDataset>(storage, options.masked_loss);
+  const auto dataset = std::make_shared<FolderDataset>(storage, lengths, options.masked_loss);
+  std::optional<ClipReport> report(lengths);
   std::vector<std::string> problems;
   std::vector<std::string> blank;
   std::vector<std::string> unmasked;
   for (const auto& [picture, survey] : std::views::zip(pictures, surveys)) {
+    Index frames = 1;
+    if (survey.is_video() && lengths)
+      add_problem(picture, [&] { frames = lengths->of(survey.video, picture.image.address); });
     if (!picture.problem.empty()) {
       problems.push_back(picture.row.empty() ? picture.problem : picture.row + ": " + picture.problem);
       continue;
@@ -171,7 +223,8 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
     if (picture.caption == "" && !options.default_caption) blank.push_back(picture.image.address);
     if (options.masked_loss && !picture.mask && survey.has_alpha == 0)
       unmasked.push_back(picture.image.address);
-    dataset->add(std::move(picture), survey);
+    if (survey.is_video() && report) report->add(picture.image.address, survey.video, frames);
+    dataset->add(std::move(picture), survey, frames);
   }
 
   if (!problems.empty() && (!options.skip_bad_samples || dataset->size() == 0)) {
@@ -193,7 +246,7 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
               unmasked[0]);
   if (!blank.empty())
     log::warn("Some captions are empty: {} in all, starting with that of {}.", blank.size(), blank[0]);
-  return {dataset, problems};
+  return {dataset, problems, report ? report->summary() : std::vector<std::string>()};
 }
 
 }  // namespace brume

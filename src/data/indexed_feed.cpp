@@ -1,8 +1,10 @@
 #include "data/indexed_feed.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace brume {
 namespace {
@@ -13,6 +15,14 @@ Shuffling shuffling_of(const Options& options, bool of_class) {
           options.enable_data_shuffling && !is_random};
 }
 
+// Each has two results waiting, and a clip may take hundreds of megabytes.
+int worker_count(const Options& options, const Batching& batching) {
+  const int wanted = options.transform_images_num_proc;
+  if (!batching.clips) return wanted;
+  const Index clip = batching.clips->longest * batching.frame.height * batching.frame.width * 3;
+  return static_cast<int>(std::clamp<Index>(kMostQueuedBytes / 2 / clip, 1, wanted));
+}
+
 }  // namespace
 
 IndexedFeed::IndexedFeed(std::shared_ptr<const Dataset> dataset, const Options& options,
@@ -20,35 +30,55 @@ IndexedFeed::IndexedFeed(std::shared_ptr<const Dataset> dataset, const Options& 
     : options_(&options),
       batching_(batching),
       dataset_(std::move(dataset)),
-      kinds_(options.class_prompt ? 2 : 1),
+      kinds_(options.class_prompt && !batching.one_epoch ? 2 : 1),
       places_(batching.passes * options.data_host_count * batching.rows / kinds_),
-      buckets_(options.aspect_buckets ? Buckets(options.resolution, batching.unit)
-                                      : Buckets(std::vector{batching.frame})),
+      buckets_(options, batching),
       order_(make_order()),
       augmentation_(options),
       bad_(options.max_bad_share) {}
 
 SampleOrder IndexedFeed::make_order() {
   const Index size = dataset_->size();
-  const bool has_shapes = options_->aspect_buckets && dataset_->sample(0).size;
-  if (!has_shapes && !batching_.one_epoch) {
-    used_buckets_ = {Extent{batching_.frame}};
-    return {size, Extent{batching_.frame}, places_, shuffling_of(*options_, false)};
-  }
-  std::vector<Extent> buckets(size);
-  for (Index i = 0; i < size; ++i) used_buckets_.insert(buckets[i] = bucket_of(i));
-  return {std::move(buckets), places_, shuffling_of(*options_, false)};
+  const bool may_differ = buckets_.are_several() && dataset_->sample(0).size;
+  std::vector<Extent> buckets(may_differ || batching_.one_epoch ? size : 1);
+  for (Index i = 0; i < std::ssize(buckets); ++i) used_buckets_.insert(buckets[i] = bucket_of(i));
+  if (batching_.one_epoch || used_buckets_.size() > 1 || (may_differ && options_->aspect_buckets))
+    return {std::move(buckets), places_, shuffling_of(*options_, false)};
+  return {size, buckets.front(), places_, shuffling_of(*options_, false)};
 }
 
-Extent IndexedFeed::bucket_of(Index sample) const {
-  const std::optional<ImageSize> size = dataset_->sample(sample).size;
-  return {size ? buckets_.nearest(*size) : batching_.frame};
+Extent IndexedFeed::bucket_of(Index index) const {
+  const Sample sample = dataset_->sample(index);
+  return {sample.size ? buckets_.nearest(*sample.size) : batching_.frame, sample.frames};
 }
 
 void IndexedFeed::use_class_pictures(const std::shared_ptr<const Dataset>& pictures) {
   class_pictures_ = pictures;
-  class_order_.emplace(class_pictures_->size(), Extent{batching_.frame}, places_,
-                       shuffling_of(*options_, true));
+  std::vector<Index> lengths(pictures->size());
+  for (Index i = 0; i < pictures->size(); ++i) lengths[i] = pictures->sample(i).frames;
+  const Index longest = std::ranges::max(lengths);
+  class_orders_.clear();
+  for (const Extent bucket : used_buckets_) {
+    if (class_orders_.contains(bucket.frames)) continue;
+    std::vector<Index> samples;
+    for (const auto [i, length] : std::views::enumerate(lengths))
+      if (length >= std::min(bucket.frames, longest)) samples.push_back(i);
+    const SampleOrder order(std::ssize(samples), bucket, places_, shuffling_of(*options_, true));
+    class_orders_.emplace(bucket.frames, ClassOrder{std::move(samples), order});
+  }
+  if (const Index needed = class_orders_.rbegin()->first; needed > longest)
+    log::warn(
+        "The subject has clips of {} frames, and the class's longest sample has {}. Its last frame is held, "
+        "so the "
+        "class teaches less motion. Put longer videos in class_data_dir.",
+        needed, longest);
+}
+
+SampleOrder::Batch IndexedFeed::class_batch(Index step, Index frames) {
+  auto& [samples, order] = class_orders_.at(frames);
+  SampleOrder::Batch batch = order.at(step);
+  for (SampleOrder::Slot& slot : batch.members) slot.sample = samples[slot.sample];
+  return batch;
 }
 
 Index IndexedFeed::steps_in(Index epochs) {
@@ -60,7 +90,7 @@ Index IndexedFeed::steps_in(Index epochs) {
 
 std::vector<IndexedFeed::Planned> IndexedFeed::plan(Index step) {
   const SampleOrder::Batch own = order_.at(step);
-  const SampleOrder::Batch classes = class_order_ ? class_order_->at(step) : own;
+  const SampleOrder::Batch classes = class_pictures_ ? class_batch(step, own.bucket.frames) : own;
   // The loss is the mean over the subject's samples, plus prior_loss_weight times that over the class's.
   const double weight = static_cast<double>(places_ * kinds_) / static_cast<double>(own.members.size());
   std::vector<Planned> slice;
@@ -82,13 +112,16 @@ std::vector<IndexedFeed::Planned> IndexedFeed::plan(Index step) {
 Item IndexedFeed::item_of(const Pick& pick) const {
   const Dataset& dataset = pick.of_class ? *class_pictures_ : *dataset_;
   Sample sample = dataset.sample(pick.sample);
-  Item item{.source = std::move(sample.source),
-            .caption = std::move(sample.caption),
-            .original = sample.size.value_or(pick.bucket.size),
-            .content = sample.content,
-            .decode = [&dataset, index = pick.sample](const Framing& frame, Index /*frames*/) {
-              return dataset.picture(index, frame);
-            }};
+  Item item{
+      .source = std::move(sample.source),
+      .caption = std::move(sample.caption),
+      .original = sample.size.value_or(pick.bucket.size),
+      .frames = pick.bucket.frames,
+      .fps = options_->fps,
+      .content = sample.content,
+      .decode = [&dataset, index = pick.sample, own = sample.frames](const Framing& frame, Index frames) {
+        return held(dataset.picture(index, frame, std::min(frames, own)), frames);
+      }};
   Augmentation::frame(item, pick.bucket.size, pick.look);
   augmentation_.reword(item, pick.look);
   return item;
@@ -100,8 +133,10 @@ std::vector<Item> IndexedFeed::needs(Index first_step, Index end_step) {
   if (end_step - first_step > steps_in(kEpochsToNeedAll) * std::ssize(used_buckets_)) {
     for (const Look& look : augmentation_.cover()) {
       for (Index i = 0; i < dataset_->size(); ++i) picks.push_back({false, i, bucket_of(i), look});
-      for (Index i = 0; class_pictures_ && i < class_pictures_->size(); ++i)
-        for (const Extent bucket : used_buckets_) picks.push_back({true, i, bucket, look});
+      if (!class_pictures_) continue;
+      for (const Extent bucket : used_buckets_)
+        for (const Index i : class_orders_.at(bucket.frames).samples)
+          picks.push_back({true, i, bucket, look});
     }
   } else {
     for (Index step = first_step; step < end_step; ++step)
@@ -124,7 +159,7 @@ std::vector<Item> IndexedFeed::needs(Index first_step, Index end_step) {
 void IndexedFeed::start(Index first_step, const std::string& /*position*/, Prepare prepare) {
   planned_steps_ = given_steps_ = first_step;
   prepare_ = std::move(prepare);
-  workers_.emplace(options_->transform_images_num_proc);
+  workers_.emplace(worker_count(*options_, batching_));
 }
 
 std::optional<Step> IndexedFeed::next() {
@@ -133,6 +168,7 @@ std::optional<Step> IndexedFeed::next() {
   Step step{.position = [] { return std::string(); }};
   while (std::ssize(step.items) < batching_.passes * batching_.rows) {
     while (!workers_->is_busy()) {
+      if (planned_.empty() && batching_.one_epoch && planned_steps_ >= steps_in(1)) break;
       if (planned_.empty()) planned_.append_range(plan(planned_steps_++));
       workers_->push([this, planned = planned_.front()] {
         Loaded loaded{planned, Item::padding()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "data/augmentation.h"
@@ -46,8 +47,15 @@ class IndexedFeed final : public Feed {
     std::string problem;
   };
 
+  // The class's samples that fill one length, or else its longest.
+  struct ClassOrder {
+    std::vector<Index> samples;
+    SampleOrder order;
+  };
+
   [[nodiscard]] SampleOrder make_order();
-  [[nodiscard]] Extent bucket_of(Index sample) const;
+  [[nodiscard]] Extent bucket_of(Index index) const;
+  [[nodiscard]] SampleOrder::Batch class_batch(Index step, Index frames);
   [[nodiscard]] std::vector<Planned> plan(Index step);  // this host's slice
   [[nodiscard]] Item item_of(const Pick& pick) const;
 
@@ -60,7 +68,7 @@ class IndexedFeed final : public Feed {
   Buckets buckets_;
   std::set<Extent> used_buckets_;
   SampleOrder order_;
-  std::optional<SampleOrder> class_order_;
+  std::map<Index, ClassOrder> class_orders_;  // by length
   Augmentation augmentation_;
   BadSamples bad_;
 

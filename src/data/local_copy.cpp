@@ -1,6 +1,8 @@
 #include "data/local_copy.h"
 
+#include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -23,28 +25,39 @@ struct Copied {
 };
 
 // Files are named by their contents, so that a copy that was cut short, or an earlier version, is not wasted.
-std::string store(const Storage& storage, const std::string& folder, std::string_view bytes) {
+std::string store(const Storage& storage, const std::string& folder, std::string_view bytes,
+                  const std::string& ending) {
   const std::string digest = digest_of(bytes).text();
-  std::string name = std::format("{}/{}.image", digest.substr(0, 2), digest);
+  std::string name = std::format("{}/{}{}", digest.substr(0, 2), digest, ending);
   const std::optional<FileInfo> present = storage.find(folder + '/' + name);
   if (!present || present->size != std::ssize(bytes))
     storage.write(folder + '/' + name, bytes, /*durable=*/false);
   return name;
 }
 
+// The copy of a video says where it came from, since reports on its length name the copy.
+std::string video_ending(const Record& record) {
+  constexpr std::size_t kLongest = 100;
+  std::string origin = Path(record.image.path.empty() ? record.where : record.image.path).filename();
+  std::ranges::replace_if(
+      origin, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
+  return std::format("-{}.video", origin.substr(0, kLongest));
+}
+
 Copied copy(DrawnRecord drawn, const std::string& file, const Stream& stream, const std::string& folder,
-            const Options& options) {
+            const Options& options, bool takes_videos) {
   const Index samples = drawn.record.lost;
   std::optional<RecordContents> contents;
   const std::string problem = problem_of([&] {
-    contents.emplace(std::move(drawn.record), file, stream, options);
+    contents.emplace(std::move(drawn.record), file, stream, options, takes_videos);
     if (contents->encodings()) fail<InputError>("{} holds no image.", contents->record().where);
     std::ignore = contents->picture().check();
   });
   if (!problem.empty()) return {problem, samples};
   const Record& record = contents->record();
-  Json row{{"image", store(stream.storage(), folder, record.image.bytes)}, {"text", record.captions}};
-  if (!record.mask.empty()) row["mask"] = store(stream.storage(), folder, record.mask.bytes);
+  const std::string ending = contents->picture().is_video ? video_ending(record) : ".image";
+  Json row{{"image", store(stream.storage(), folder, record.image.bytes, ending)}, {"text", record.captions}};
+  if (!record.mask.empty()) row["mask"] = store(stream.storage(), folder, record.mask.bytes, ".image");
   return {.row = row.dump() + '\n', .named_files = contents->named_files()};
 }
 
@@ -55,14 +68,16 @@ std::string version_of(const std::optional<FileInfo>& file) {
 }  // namespace
 
 LocalCopy::LocalCopy(Storage storage, const std::string& name, const std::string& location,
-                     const Options& options)
+                     const Options& options, bool takes_videos)
     : storage_(std::move(storage)),
       options_(&options),
+      takes_videos_(takes_videos),
       folder_(Path(location) / kFormat /
               digest_of(std::format("{:?} {:?} {:?} {:?} {} {:?} {} {}", name, options.image_column,
                                     options.caption_column, options.masked_loss ? options.mask_column : "",
                                     options.default_caption.has_value(), options.default_caption.value_or(""),
-                                    options.max_train_samples.value_or(0), options.folder_repeats))
+                                    options.max_train_samples.value_or(0), options.folder_repeats) +
+                        (takes_videos ? std::format(" {:?}", options.video_column) : ""))
                   .text()) {}
 
 bool LocalCopy::exists() const { return storage_.find(record_).has_value(); }
@@ -86,7 +101,7 @@ void LocalCopy::update(DatasetFiles original) const {
     version = version.with(Path(file.address).filename().string()).with(version_of(file));
   if (is_current(version)) return;
 
-  const Stream stream(storage_, std::move(original), *options_);
+  const Stream stream(storage_, std::move(original), *options_, takes_videos_);
   RecordSequence records(
       stream.share(0, 1, /*shuffled=*/false),
       {.limit = stream.is_indexed() ? std::nullopt : options_->max_train_samples, .one_epoch = true});
@@ -98,7 +113,7 @@ void LocalCopy::update(DatasetFiles original) const {
     for (std::optional<DrawnRecord> drawn; (drawn = records.next()) || !workers.empty();) {
       if (drawn) {
         workers.push([&, file = records.shard(drawn->ticket.shard).file, drawn = *drawn] mutable {
-          return copy(std::move(drawn), file, stream, folder_, *options_);
+          return copy(std::move(drawn), file, stream, folder_, *options_, takes_videos_);
         });
         if (!workers.is_busy()) continue;
       }

@@ -4,11 +4,12 @@
 
 namespace brume {
 
-// A dataset's pictures and captions, copied into a folder of images.
+// A dataset's pictures, videos and captions, copied into a folder.
 class LocalCopy {
  public:
   // `name` stands for the dataset, whatever its version.
-  LocalCopy(Storage storage, const std::string& name, const std::string& location, const Options& options);
+  LocalCopy(Storage storage, const std::string& name, const std::string& location, const Options& options,
+            bool takes_videos);
 
   [[nodiscard]] bool exists() const;
   void update(DatasetFiles original) const;  // unless it is of these versions of the files already
@@ -20,6 +21,7 @@ class LocalCopy {
 
   Storage storage_;
   const Options* options_;
+  bool takes_videos_;
   std::string folder_;
   std::string record_ = folder_ + "/.copy.json";  // of what it was made from. It is written last.
 };

@@ -15,9 +15,9 @@
 #include "data/bad_samples.h"
 #include "data/captions.h"
 #include "data/media.h"
-#include "formats/image.h"
 #include "formats/records/datasets/file_names.h"
 #include "formats/text.h"
+#include "formats/video.h"
 
 namespace brume {
 namespace {
@@ -80,12 +80,16 @@ struct Concept {
 
 class Finder {
  public:
-  Finder(const Storage& storage, const DatasetFiles& folder, const Options& options)
-      : storage_(storage), folder_(folder), options_(options) {
+  Finder(const Storage& storage, const DatasetFiles& folder, const Options& options, bool takes_videos)
+      : storage_(storage), folder_(folder), options_(options), takes_videos_(takes_videos) {
     std::vector<const FileInfo*> unknown;
     for (const FileInfo& file : folder.files) {
       const std::string name = folded(std::string_view(file.address).substr(folder_of(file.address).size()));
-      if (has_image_extension(name)) {
+      if (has_video_extension(name)) {
+        videos_.add(without_extension(file.address), file);
+        if (first_video_ == nullptr) first_video_ = &file;
+        if (takes_videos) add_image(file);
+      } else if (has_image_extension(name)) {
         add_image(file);
       } else if (is_metadata_file(name)) {
         tables_.emplace(folder_of(file.address), &file);
@@ -116,16 +120,24 @@ class Finder {
     }
     std::vector<const FileInfo*> left_out;
     std::vector<const FileInfo*> masks;
+    std::vector<const FileInfo*> covers;
     for (const FileInfo* image : images_) {
       if (listed_.contains(image)) continue;
       if (is_mask(*image)) {
         masks.push_back(image);
       } else if (is_below_table(image->address)) {
         left_out.push_back(image);
+      } else if (is_cover(*image)) {
+        covers.push_back(image);
       } else {
         add({.image = *image, .caption = fixed_caption}, /*looks_beside=*/!fixed_caption);
       }
     }
+    const auto is_of_video = [](const LoosePicture& found) {
+      return has_video_extension(found.image.address);
+    };
+    if (!takes_videos_ && first_video_ != nullptr && std::ranges::all_of(found_, is_of_video))
+      refuse_videos(folder_.root, *first_video_);
     const auto lacks_caption = [](const LoosePicture& found) {
       return !found.caption && !found.caption_file;
     };
@@ -140,13 +152,20 @@ class Finder {
     if (!left_out.empty())
       log::warn("Leaving out images that the metadata does not list: {} in all, starting with {}.",
                 left_out.size(), left_out[0]->address);
+    if (!covers.empty())
+      log::info(
+          "Leaving out images that share their name with a video: {} in all, starting with {}. Rename them "
+          "to "
+          "train on them too.",
+          covers.size(), covers[0]->address);
     for (const auto& [folder, said] : concepts_)
       log::info("{} is shown {} times an epoch, as its name asks.{}", folder, said.first,
                 said.second ? " Its name also captions the images that have no caption." : "");
     if (found_.empty()) {
+      const std::string_view media = takes_videos_ ? "videos or images" : "images";
       fail<InputError>(
-          "{} has no {}. Name a folder of images with .txt captions, metadata.jsonl or metadata.csv.",
-          folder_.root, tables_.empty() ? "images" : "rows in its metadata");
+          "{} has no {}. Name a folder of {} with .txt captions, metadata.jsonl or metadata.csv.",
+          folder_.root, tables_.empty() ? media : "rows in its metadata", media);
     }
     return std::move(found_);
   }
@@ -164,8 +183,18 @@ class Finder {
     const bool may_be = extension.empty() || caption_beside(file.address) != nullptr ||
                         has_image_extension("a" + extension.substr(0, extension.find_first_of("_:?")));
     return may_be && problem_of([&] {
-                       std::ignore = inspect_image(storage_.read(file, kLargestTried), file.address);
+                       const std::string bytes = storage_.read(file, kLargestTried);
+                       if (!takes_videos_ || !is_video(bytes))
+                         std::ignore = inspect_image(bytes, file.address);
                      }).empty();
+  }
+
+  // The still of a Live Photo, or a thumbnail, unless it has a caption that the video does not share.
+  [[nodiscard]] bool is_cover(const FileInfo& image) const {
+    const FileInfo* video = takes_videos_ ? videos_.find(without_extension(image.address)) : nullptr;
+    if (video == nullptr || has_video_extension(image.address)) return false;
+    const FileInfo* caption = caption_beside(image.address);
+    return caption == nullptr || caption == caption_beside(video->address);
   }
 
   void list_masks(const std::string& folder) {
@@ -179,7 +208,7 @@ class Finder {
   void add_rows(const FileInfo& table) {
     const FilePart whole{table};
     const auto reader = open_records(storage_, layout_of_file(table.address).value_or(Layout::Json), whole,
-                                     columns_of(options_));
+                                     columns_of(options_, takes_videos_));
     while (const std::optional<Record> row = reader->next()) {
       LoosePicture picture{.row = row->where, .problem = row->problem};
       if (picture.problem.empty())
@@ -213,7 +242,8 @@ class Finder {
   // A table above the folders of several splits may name the images of them all.
   [[nodiscard]] bool is_of_another_split(const FileInfo& image) const {
     const std::string name = normal(image.address);
-    return normal_names_.find(name) == nullptr && has_image_extension(name) && is_inside(name);
+    return normal_names_.find(name) == nullptr &&
+           (has_image_extension(name) || (takes_videos_ && has_video_extension(name))) && is_inside(name);
   }
 
   // Below the root, and not hidden.
@@ -280,12 +310,15 @@ class Finder {
   const Storage& storage_;
   const DatasetFiles& folder_;
   const Options& options_;
+  bool takes_videos_;
   std::string root_name_ =
       (std::filesystem::absolute(folder_.root) / "").lexically_normal().parent_path().filename();
 
   std::vector<const FileInfo*> images_;
   const FileInfo* unread_table_ = nullptr;
-  Names stems_;  // of those
+  Names stems_;   // of those
+  Names videos_;  // by their stems
+  const FileInfo* first_video_ = nullptr;
   std::array<Names, kCaptionEndings.size()> captions_;
   std::multimap<std::string_view, const FileInfo*> tables_;  // by folder
   std::vector<FileInfo> mask_files_;
@@ -307,16 +340,18 @@ std::string LoosePicture::read_caption(const Storage& storage, const Options& op
 }
 
 std::vector<LoosePicture> find_loose_pictures(const Storage& storage, const DatasetFiles& folder,
-                                              const Options& options,
+                                              const Options& options, bool takes_videos,
                                               const std::optional<std::string>& fixed_caption) {
-  return Finder(storage, folder, options).pictures(fixed_caption);
+  return Finder(storage, folder, options, takes_videos).pictures(fixed_caption);
 }
 
-Columns columns_of(const Options& options) {
+Columns columns_of(const Options& options, bool takes_videos) {
   return {.image = options.image_column,
           .caption = options.caption_column,
           .mask = options.masked_loss ? options.mask_column : "",
-          .needs_caption = !options.default_caption || options.given("caption_column")};
+          .needs_caption = !options.default_caption || options.given("caption_column"),
+          .video = options.video_column,
+          .takes_videos = takes_videos};
 }
 
 }  // namespace brume

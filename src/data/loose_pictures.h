@@ -6,7 +6,7 @@
 
 namespace brume {
 
-// An image file and what the folder says of it. None of its files has been read.
+// An image or video file and what the folder says of it. None of its files has been read.
 struct LoosePicture {
   std::string row;      // "metadata.csv, row 3", if a table lists it
   std::string problem;  // which leaves the rest empty
@@ -20,11 +20,12 @@ struct LoosePicture {
 };
 
 // The first max_train_samples pictures of a folder: the rows of its metadata files, and then the images that
-// no such file is in or above. With `fixed_caption`, all of its images, whatever files lie beside them.
+// no such file is in or above. With `fixed_caption`, all of its images, whatever files lie beside them. If
+// the model `takes_videos`, they count as images.
 [[nodiscard]] std::vector<LoosePicture> find_loose_pictures(
-    const Storage& storage, const DatasetFiles& folder, const Options& options,
+    const Storage& storage, const DatasetFiles& folder, const Options& options, bool takes_videos,
     const std::optional<std::string>& fixed_caption = {});
 
-[[nodiscard]] Columns columns_of(const Options& options);
+[[nodiscard]] Columns columns_of(const Options& options, bool takes_videos);
 
 }  // namespace brume

@@ -17,8 +17,8 @@ std::vector<std::string> feature(const ExampleView& example, std::initializer_li
 }  // namespace
 
 RecordContents::RecordContents(Record record, const std::string& file, const Stream& stream,
-                               const Options& options)
-    : record_(std::move(record)) {
+                               const Options& options, bool takes_videos)
+    : record_(std::move(record)), fps_(takes_videos ? std::optional(options.fps) : std::nullopt) {
   std::string problem = record_.problem;
   if (problem.empty())
     problem = problem_of([&] {
@@ -38,6 +38,8 @@ RecordContents::RecordContents(Record record, const std::string& file, const Str
     record_.captions.resize(1);  // which only says what was encoded
     return;
   }
+  is_video_ = holds_video(record_.image.bytes,
+                          record_.image.path.empty() ? record_.where : record_.image.path, takes_videos);
   for (std::string& caption : record_.captions) caption = finished_caption(caption, record_.where, options);
   if (record_.captions.empty()) record_.captions = {finished_caption({}, record_.where, options)};
 }
@@ -45,18 +47,25 @@ RecordContents::RecordContents(Record record, const std::string& file, const Str
 void RecordContents::unpack_example(const Options& options) {
   ExampleView example = parse_example(record_.example);
   record_.captions = feature(example, {options.caption_column, "caption"});
-  const std::vector<std::string> image = feature(example, {options.image_column, "image/encoded"});
+  std::vector<std::string> image = feature(example, {options.image_column, "image/encoded"});
+  if (std::vector<std::string> video = feature(example, {options.video_column, "video/encoded"});
+      !video.empty() && (image.empty() || (fps_ && !video.front().empty())))
+    image = std::move(video);
   if (image.empty()) {
     encodings_ = std::move(example);
     return;
   }
-  record_.image.bytes = image.front();
+  record_.image.bytes = std::move(image.front());
   if (const auto mask = feature(example, {options.mask_column}); !mask.empty() && options.masked_loss)
     record_.mask.bytes = mask.front();
 }
 
 PictureFiles RecordContents::picture() const {
-  return {"The image of " + record_.where, record_.image.bytes, record_.mask.bytes};
+  const auto& [bytes, path] = record_.image;
+  std::string name = std::format("The {} of {}", is_video_ ? "video" : "image", record_.where);
+  if (is_video_ && !path.empty()) name = std::format("{} ({})", path, record_.where);
+  if (is_video_ && has_video_extension(record_.where)) name = record_.where;
+  return {std::move(name), bytes, record_.mask.bytes, is_video_, fps_};
 }
 
 }  // namespace brume

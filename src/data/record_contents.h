@@ -6,11 +6,13 @@
 
 namespace brume {
 
-// What a record holds, once the files that it names have been fetched: a captioned picture, or encodings.
+// What a record holds, once the files that it names have been fetched: a captioned picture or video, or
+// encodings.
 class RecordContents {
  public:
   // `file` is that of its shard. An InputError names a bad record and the cause.
-  RecordContents(Record record, const std::string& file, const Stream& stream, const Options& options);
+  RecordContents(Record record, const std::string& file, const Stream& stream, const Options& options,
+                 bool takes_videos);
   RecordContents(const RecordContents&) = delete;
   RecordContents& operator=(const RecordContents&) = delete;
 
@@ -25,6 +27,8 @@ class RecordContents {
   Record record_;  // with finished captions, and at least one
   std::optional<ExampleView> encodings_;
   std::vector<FileInfo> named_files_;
+  std::optional<double> fps_;  // if the model takes videos
+  bool is_video_ = false;
 };
 
 }  // namespace brume

@@ -54,11 +54,10 @@ void RecordSequence::extend_window() {
   std::optional<DrawnRecord> drawn = read();
   window_is_full_ = epoch_is_over_ = !drawn;
   if (!drawn) return;
-  const Record& record = window_.emplace_back(*std::move(drawn)).record;
-  window_bytes_ +=
-      std::ssize(record.image.bytes) + std::ssize(record.mask.bytes) + std::ssize(record.example);
+  window_bytes_ += window_.emplace_back(*std::move(drawn)).record.size();
   window_is_full_ =
-      std::ssize(window_) >= (window_bytes_ < kLargestWindow ? start_.size : settings_.least_window);
+      std::ssize(window_) >= (window_bytes_ < kLargestWindow ? start_.size : settings_.least_window) ||
+      (settings_.most_bytes && window_bytes_ >= *settings_.most_bytes);
 }
 
 void RecordSequence::deal_window() {

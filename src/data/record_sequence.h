@@ -29,6 +29,7 @@ class RecordSequence {
     Index most_window = 1;
     std::optional<Index> limit;  // an epoch is then only the first so many records
     bool one_epoch = false;
+    std::optional<Index> most_bytes;  // in a window, however few records that makes
   };
 
   // Where a window starts.

@@ -27,7 +27,7 @@ class ShapesDataset final : public Dataset {
   }
 
   // Drawn to fit, so there is nothing to crop.
-  [[nodiscard]] Picture picture(Index index, const Framing& framing) const override {
+  [[nodiscard]] Picture picture(Index index, const Framing& framing, Index /*frames*/) const override {
     Random random(0, "shapes", 0, index);
     const auto within = [&](double reach) {
       return static_cast<float>(reach * ((2 * random.uniform()) - 1));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "data/bad_samples.h"
 #include "data/folder_dataset.h"
 #include "data/indexed_feed.h"
 #include "data/local_copy.h"
@@ -83,9 +84,10 @@ DatasetFiles whole_folder(const Storage& storage, const std::string& folder,
 }
 
 // Text files and JSON lie beside pictures for many reasons, so only tables that hold pictures outvote them.
-bool holds_loose_pictures(const std::vector<FileInfo>& files) {
+bool holds_loose_pictures(const std::vector<FileInfo>& files, const DatasetRequest& request) {
   std::vector<FileInfo> voters = datasets::data_files(files, {});
-  std::erase_if(voters, [](const FileInfo& file) {
+  std::erase_if(voters, [&](const FileInfo& file) {
+    if (has_video_extension(file.address)) return !request.takes_videos();
     return std::ranges::contains(std::array{Layout::Json, Layout::Csv, Layout::Text},
                                  layout_of_file(file.address));
   });
@@ -103,7 +105,7 @@ DatasetFiles find_files(const Storage& storage, const DatasetRequest& request, c
   const std::string split = Path(request.name) / request.split / "";
   const bool has_split =
       std::ranges::any_of(all.files, [&](const FileInfo& file) { return file.address.starts_with(split); });
-  if (!has_split && (request.layout || holds_loose_pictures(all.files))) return all;
+  if (!has_split && (request.layout || holds_loose_pictures(all.files, request))) return all;
   DatasetFiles chosen = find_dataset_files(storage, request);
   if (chosen.layout == Layout::Images && chosen.files.size() < all.files.size())
     log::info("Reading the {} split of {}, and not the rest.", request.split, request.name);
@@ -121,10 +123,16 @@ bool is_worth_copying(const DatasetFiles& files) {
 
 }  // namespace
 
-Source::Source(const Options& options, const std::function<std::optional<ClipRule>()>& /*clips*/)
+Source::Source(const Options& options, const std::function<std::optional<ClipRule>()>& clips)
     : storage(options.hf_access_token.value_or("")), cache(storage, save_location(options)) {
   if (cache.folder().starts_with("hf://")) storage.check_writable(cache.folder());  // which says why not
   if (options.dataset_type == Synthetic) return;
+  bool has_asked = false;
+  const auto takes_videos = [&] {
+    if (const std::optional<ClipRule> rule = std::exchange(has_asked, true) ? std::nullopt : clips())
+      lengths_.emplace(*rule, options);
+    return lengths_.has_value();
+  };
   if (options.dataset_type == Shapes) {
     dataset = shapes_dataset(options.max_train_samples);
   } else if (const std::optional<Path>& folder = options.instance_data_dir) {
@@ -133,26 +141,30 @@ Source::Source(const Options& options, const std::function<std::optional<ClipRul
                                    std::filesystem::equivalent(*folder, *options.class_data_dir, absent)))
       fail<InputError>(
           "class_data_dir is the folder of the subject's pictures. Give the class a folder of its own.");
+    takes_videos();
     dataset =
         open_folder(whole_folder(storage, *folder, other_folders(options)), options, options.instance_prompt);
   } else {
-    open_named(options);
+    open_named(options, takes_videos);
   }
 }
 
-void Source::open_named(const Options& options) {
-  const DatasetRequest request = request_of(options);
+void Source::open_named(const Options& options, const std::function<bool()>& takes_videos) {
+  DatasetRequest request = request_of(options);
+  request.takes_videos = takes_videos;
   const Options::DatasetType type = options.dataset_type;
-  const LocalCopy copy(storage,
-                       std::format("{:?} {} {:?} {:?} {:?}", request.name, request.patterns, request.config,
-                                   request.split, request.subfolder),
-                       cache.folder(), options);
+  const auto copy = [&] {
+    return LocalCopy(storage,
+                     std::format("{:?} {} {:?} {:?} {:?}", request.name, request.patterns, request.config,
+                                 request.split, request.subfolder),
+                     cache.folder(), options, takes_videos());
+  };
   std::optional<DatasetFiles> files;
   try {
     files = find_files(storage, request, options);
   } catch (const Error& problem) {  // datasets get withdrawn, and networks fail
     if (std::error_code absent; (type != Auto && type != Tf) || !request.patterns.empty() ||
-                                std::filesystem::exists(request.name, absent) || !copy.exists())
+                                std::filesystem::exists(request.name, absent) || !copy().exists())
       throw;
     log::warn("Using the dataset's earlier copy. {}", problem.what());
   }
@@ -161,29 +173,40 @@ void Source::open_named(const Options& options) {
     if (options.masked_loss && options.mask_dir && files->layout != Layout::Images)
       fail<InputError>(
           "mask_dir is for a folder of images. A table holds or names its masks in mask_column.");
-    const bool is_encoded = files->layout == Layout::TfRecord || files->layout == Layout::ArrayRecord;
+    const bool is_encoded = datasets::is_record_layout(files->layout);
+    const bool has_videos = !is_encoded && takes_videos();
     const bool is_folder = files->layout == Layout::Images && type != Hf;
     const bool copies = type == Tf ? !is_encoded && (!is_folder || is_remote(files->root))
                                    : type == Auto && is_worth_copying(*files);
     if (!copies) {
       if (is_folder) dataset = open_folder(*files, options);
-      if (!is_folder) stream = std::make_shared<Stream>(storage, *std::move(files), options);
+      if (!is_folder) stream = std::make_shared<Stream>(storage, *std::move(files), options, has_videos);
       return;
     }
-    copy.update(*std::move(files));
+    copy().update(*std::move(files));
   }
+  open_copy(copy().files(), options);
+}
+
+void Source::open_copy(const DatasetFiles& copy, const Options& options) {
   Options plain;
   plain.masked_loss = options.masked_loss;
   plain.default_caption = options.default_caption;
-  plain.skip_bad_samples = options.skip_bad_samples;
+  plain.skip_bad_samples = options.skip_bad_samples || lengths_;
   plain.transform_images_num_proc = options.transform_images_num_proc;
-  dataset = open_folder(copy.files(), plain);
+  dataset = open_folder(copy, plain);
+  if (options.skip_bad_samples) return;
+  // A copy serves for any length of clip, so its videos are judged only now, and by the rule for streams.
+  BadSamples bad(options.max_bad_share);
+  bad.add(0, "", dataset->size());
+  for (const std::string& problem : std::exchange(skipped_, {})) bad.add(0, problem);
 }
 
 std::shared_ptr<const Dataset> Source::open_folder(const DatasetFiles& folder, const Options& options,
                                                    const std::optional<std::string>& fixed_caption) {
-  const CheckedFolder checked = open_folder_dataset(storage, folder, cache, options, fixed_caption);
+  const CheckedFolder checked = open_folder_dataset(storage, folder, cache, options, lengths_, fixed_caption);
   skipped_.append_range(checked.skipped);
+  shortened_.append_range(checked.shortened);
   return checked.dataset;
 }
 
@@ -201,6 +224,7 @@ std::string Source::describe() const {
 }
 
 void Source::report_skipped() {
+  for (const std::string& paragraph : std::exchange(shortened_, {})) log::warn("{}", paragraph);
   if (skipped_.empty()) return;
   std::string list;
   for (const std::string& problem : skipped_) list += "\n  " + problem;
@@ -216,7 +240,8 @@ std::unique_ptr<Feed> Source::feed(const Options& options, const Batching& batch
       fail<InputError>("Synthetic data has no end, so it has no epochs. Set synthetic_num_samples.");
     const Index batch = batching.passes * batching.rows * options.data_host_count;
     const Index size = options.synthetic_num_samples ? *options.synthetic_num_samples * batch : kEndless;
-    dataset = synthetic_dataset(std::min(size, options.max_train_samples.value_or(size)));
+    dataset = synthetic_dataset(std::min(size, options.max_train_samples.value_or(size)),
+                                batching.clips ? batching.clips->longest : 1);
   }
   return std::make_unique<IndexedFeed>(dataset, options, batching);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/cache.h"
+#include "data/clip_lengths.h"
 #include "data/dataset.h"
 #include "data/feed.h"
 #include "data/stream.h"
@@ -25,7 +26,8 @@ class Source {
 
   [[nodiscard]] Index size() const;            // 0 if it is not known, or has no end
   [[nodiscard]] std::string describe() const;  // "120 samples"
-  void report_skipped();  // the samples that skip_bad_samples has left out since the last call
+  // The samples that skip_bad_samples has left out since the last call, and the videos that are shortened.
+  void report_skipped();
 
   // Of whichever kind suits the data. A synthetic dataset is made now, since its size is given in batches.
   [[nodiscard]] std::unique_ptr<Feed> feed(const Options& options, const Batching& batching);
@@ -35,12 +37,15 @@ class Source {
                                                                    const Options& options);
 
  private:
-  void open_named(const Options& options);
+  void open_named(const Options& options, const std::function<bool()>& takes_videos);
+  void open_copy(const DatasetFiles& copy, const Options& options);
   [[nodiscard]] std::shared_ptr<const Dataset> open_folder(
       const DatasetFiles& folder, const Options& options,
       const std::optional<std::string>& fixed_caption = {});
 
+  std::optional<ClipLengths> lengths_;  // if the model has been asked, and takes clips
   std::vector<std::string> skipped_;
+  std::vector<std::string> shortened_;
 };
 
 }  // namespace brume

@@ -47,8 +47,11 @@ class IndexedReader final : public RecordReader {
 
 }  // namespace
 
-Stream::Stream(Storage storage, DatasetFiles files, const Options& options)
-    : storage_(std::move(storage)), files_(std::move(files)), options_(&options) {
+Stream::Stream(Storage storage, DatasetFiles files, const Options& options, bool takes_videos)
+    : storage_(std::move(storage)),
+      files_(std::move(files)),
+      options_(&options),
+      takes_videos_(takes_videos) {
   for (const FileInfo& file : files_.files)
     if (file.size == 0 && files_.layout != Layout::Images && files_.layout != Layout::ArrayRecord)
       log::warn("{} is empty.", file.address);
@@ -83,7 +86,7 @@ void Stream::index_array_records() {
 void Stream::index_pictures() {
   threads_ = options_->transform_images_num_proc;
   const auto pictures = std::make_shared<std::vector<LoosePicture>>();
-  for (const LoosePicture& picture : find_loose_pictures(storage_, files_, *options_))
+  for (const LoosePicture& picture : find_loose_pictures(storage_, files_, *options_, takes_videos_))
     pictures->insert(pictures->end(), picture.repeats, picture);
   count_ = std::ssize(*pictures);
   fetch_ = [pictures, storage = storage_, options = options_](Index index) {
@@ -121,7 +124,7 @@ std::vector<Shard> Stream::share(Index host, Index hosts, bool shuffled) const {
     start += file.size;
     if (part.begin >= part.end) continue;
     shards.emplace_back(file.address, [this, part](Index /*epoch*/) {
-      return open_records(storage_, files_.layout, part, columns_of(*options_));
+      return open_records(storage_, files_.layout, part, columns_of(*options_, takes_videos_));
     });
   }
   return shards;

@@ -16,7 +16,7 @@ struct Shard {
 // A dataset that is read as training goes.
 class Stream {
  public:
-  Stream(Storage storage, DatasetFiles files, const Options& options);
+  Stream(Storage storage, DatasetFiles files, const Options& options, bool takes_videos);
 
   [[nodiscard]] const Storage& storage() const { return storage_; }
   [[nodiscard]] const DatasetFiles& files() const { return files_; }
@@ -35,6 +35,7 @@ class Stream {
   Storage storage_;
   DatasetFiles files_;
   const Options* options_;
+  bool takes_videos_;
   Index count_ = 0;  // these three are for an indexed one
   int threads_ = 1;
   std::function<Record(Index)> fetch_;

@@ -6,18 +6,14 @@
 #include "base/random.h"
 #include "data/augmentation.h"
 #include "data/record_contents.h"
+#include "data/schedule.h"
 #include "data/stream_position.h"
 #include "data/workers.h"
 
 namespace brume {
 namespace {
 
-struct Loaded {
-  Ticket ticket;
-  Item item;
-  std::string problem;
-  Index samples = 1;  // that the problem cost
-};
+using Group = Grouper<Loaded>::Group;
 
 class StreamFeed final : public Feed {
  public:
@@ -27,14 +23,12 @@ class StreamFeed final : public Feed {
         counts_(cache / "counts"),
         options_(options),
         batching_(batching),
-        buckets_(options.aspect_buckets ? Buckets(options.resolution, batching.unit)
-                                        : Buckets(std::vector{batching.frame})),
+        buckets_(options, batching),
         records_(own_records()) {}
 
   // Counting may read the whole stream, so a resumed run takes the answer from the cache.
   Index steps_in(Index epochs) override {
-    Digest key = digest_of(std::format("{} {} {} {} {} {}", identity_, epochs, batch_,
-                                       options_.aspect_buckets, options_.resolution, batching_.unit));
+    Digest key = digest_of(std::format("{} {} {}", identity_, epochs, batch_)).with(buckets_.digest());
     for (const FileInfo& file : stream_->files().files) key = key.with(file.version);
     if (const std::optional<Arrays> known = counts_.find(key)) return known->at("steps").values<Index>()[0];
     log::info("Counting the records, for num_train_epochs. max_train_steps would start at once.");
@@ -46,7 +40,7 @@ class StreamFeed final : public Feed {
   void start(Index first_step, const std::string& position, Prepare prepare) override {
     step_ = first_step;
     prepare_ = std::move(prepare);
-    if (options_.aspect_buckets && hosts_ > 1 && !batching_.one_epoch) make_schedule();
+    if (buckets_.are_several() && hosts_ > 1 && !batching_.one_epoch) make_schedule();
     if (position.empty() && first_step > 0)
       log::warn("The checkpoint has no position in the data, which starts over.");
     if (position.empty()) return;
@@ -61,8 +55,12 @@ class StreamFeed final : public Feed {
   }
 
   std::optional<Step> next() override {
-    std::optional<Grouper<Loaded>::Group> group = schedule_.empty() ? next_group() : scheduled_group();
-    if (!group) return std::nullopt;
+    std::optional<Group> group;
+    while (!group || (group->members.empty() && !schedule_)) {
+      group = schedule_ ? scheduled_group(*schedule_) : next_group();
+      if (!group) return std::nullopt;
+      finish(group->members);
+    }
     ++step_;
     Step step{.bucket = group->bucket, .position = [saved = position()] { return saved.to_text(); }};
     for (Loaded& loaded : group->members) {
@@ -82,29 +80,40 @@ class StreamFeed final : public Feed {
       return ceil_div(epochs * longest, batch_);
     }
     std::map<Extent, Index> counts;
-    scan(limit_of(0), [&](const Item& item) { ++counts[item.bucket()]; });
+    scan(stream_->share(0, 1, /*shuffled=*/false), limit_of(0),
+         [&](const Item& item) { ++counts[item.bucket()]; });
     Index steps = 0;
     for (const Index count : std::views::values(counts)) steps += ceil_div(count, batch_);
     return epochs * std::max<Index>(steps, 1);
   }
 
+  // Videos and stills often lie in different files, so clips are sampled from all over the stream.
   void make_schedule() {
     constexpr Index kRecordsToScheduleBy = 64;
-    std::vector<ImageSize> shapes;
-    scan(kRecordsToScheduleBy, [&](const Item& item) {
-      if (item.features) {
+    constexpr Index kPlacesSampled = 16;
+    Index parts = 1;
+    if (batching_.clips && !stream_->is_indexed())
+      parts = options_.max_train_samples ? hosts_ : kPlacesSampled;
+    std::vector<Extent> seen;
+    const auto note = [&](const Item& item) {
+      if (item.features && !batching_.clips) {
         fail<InputError>(
             "Hosts cannot keep to the same bucket with encoded records, which cannot be cropped. Train on "
             "the images, or preprocess without aspect_buckets.");
       }
-      shapes.push_back(item.bucket().size);
-    });
-    if (shapes.empty()) shapes.push_back(batching_.frame);
-    buckets_ = Buckets(shapes);
-    schedule_ = shapes;
+      seen.push_back(item.bucket());
+    };
+    for (Index part = 0; part < parts; ++part) {
+      const Index most =
+          parts == hosts_ ? limit_of(part).value_or(kRecordsToScheduleBy) : kRecordsToScheduleBy;
+      scan(stream_->share(part, parts, /*shuffled=*/batching_.clips.has_value()),
+           std::min(most, ceil_div(kRecordsToScheduleBy, parts)), note);
+    }
+    if (seen.empty()) seen.push_back({batching_.frame});
+    schedule_.emplace(std::move(seen), options_.seed);
   }
 
-  [[nodiscard]] bool groups_by_itself() const { return options_.aspect_buckets && hosts_ == 1; }
+  [[nodiscard]] bool groups_by_itself() const { return buckets_.are_several() && hosts_ == 1; }
 
   [[nodiscard]] RecordSequence own_records() const {
     const bool shuffled = options_.enable_data_shuffling;
@@ -113,6 +122,7 @@ class StreamFeed final : public Feed {
       settings.most_window = options_.shuffle_buffer_size;
       settings.least_window = std::min(std::max<Index>(10 * batch_, 32), settings.most_window);
     }
+    if (batching_.clips) settings.most_bytes = kMostQueuedBytes / 2;  // one is read while another is dealt
     settings.shuffling = {static_cast<std::uint64_t>(options_.seed + options_.data_host_index), shuffled};
     settings.limit = limit_of(options_.data_host_index);
     std::vector<Shard> shards = stream_->share(options_.data_host_index, hosts_, shuffled);
@@ -149,12 +159,13 @@ class StreamFeed final : public Feed {
     return std::min(count, limit);
   }
 
-  // Visits the first records of the whole stream, which every host finds alike.
-  void scan(std::optional<Index> limit, const std::function<void(const Item&)>& visit) const {
-    RecordSequence all(stream_->share(0, 1, /*shuffled=*/false), {.limit = limit, .one_epoch = true});
+  // Visits the first good records, without preparing them.
+  void scan(std::vector<Shard> shards, std::optional<Index> limit,
+            const std::function<void(const Item&)>& visit) const {
+    RecordSequence all(std::move(shards), {.limit = limit, .one_epoch = true});
     while (std::optional<DrawnRecord> drawn = all.next()) {
-      Item item;
-      if (problem_of([&] { item = item_of(*std::move(drawn), all); }).empty()) visit(item);
+      Loaded loaded;
+      if (problem_of([&] { loaded = load(*std::move(drawn), all); }).empty()) visit(loaded.item);
     }
   }
 
@@ -162,30 +173,57 @@ class StreamFeed final : public Feed {
     return augmentation_.draw({ticket.turn.epoch, (ticket.turn.place * hosts_) + options_.data_host_index});
   }
 
-  [[nodiscard]] Item item_of(DrawnRecord drawn, const RecordSequence& sequence) const {
+  [[nodiscard]] Loaded load(DrawnRecord drawn, const RecordSequence& sequence) const {
     const Turn turn = drawn.ticket.turn;
     const auto contents = std::make_shared<const RecordContents>(
-        std::move(drawn.record), sequence.shard(drawn.ticket.shard).file, *stream_, options_);
+        std::move(drawn.record), sequence.shard(drawn.ticket.shard).file, *stream_, options_,
+        batching_.clips.has_value());
     const Record& record = contents->record();
     const Index choice =
         Random(options_.seed, "caption", turn.epoch, turn.place).below(std::ssize(record.captions));
-    Item item{.source = record.where, .caption = record.captions[choice], .serialized = record.example};
-    const Look look = look_at(drawn.ticket);
+    Loaded loaded{
+        .ticket = drawn.ticket,
+        .item = {.source = record.where, .caption = record.captions[choice], .serialized = record.example},
+        .bytes = record.size()};
+    Item& item = loaded.item;
     if (const std::optional<ExampleView>& encodings = contents->encodings()) {
       item.features = {contents, &*encodings};
+      if (batching_.one_epoch) item.content = digest_of(record.example);
       if (batching_.measure) batching_.measure(item);
+      for (const Array& tensor : std::views::values(item.tensors)) loaded.bytes += tensor.type().bytes();
     } else {
-      const PictureFiles files = contents->picture();
-      item.original = inspect_image(files.image, files.name).size;
-      item.decode = [contents, masked = options_.masked_loss](const Framing& framing, Index /*frames*/) {
-        return contents->picture().decode(framing, masked);
+      item.decode = [contents, masked = options_.masked_loss](const Framing& framing, Index frames) {
+        return contents->picture().decode(framing, frames, masked);
       };
-      Augmentation::frame(item, buckets_.nearest(item.original), look);
+      measure(loaded, contents->picture());
     }
-    augmentation_.reword(item, look);
-    return item;
+    augmentation_.reword(item, look_at(drawn.ticket));
+    return loaded;
   }
 
+  void measure(Loaded& loaded, const PictureFiles& files) const {
+    Item& item = loaded.item;
+    const PictureFacts facts = files.inspect();
+    item.original = facts.size;
+    if (batching_.one_epoch) item.content = files.digest();
+    if (const std::optional<ClipLengths>& lengths = buckets_.lengths(); lengths && facts.video) {
+      item.frames = lengths->of(*facts.video, files.name);
+      item.fps = lengths->fps();
+      loaded.video = facts.video;
+      loaded.video_name = files.name;
+    }
+    cut(loaded, {buckets_.nearest(item.original), item.frames});
+  }
+
+  void cut(Loaded& loaded, Extent bucket) const {
+    if (loaded.item.bucket() == bucket) return;
+    Augmentation::frame(loaded.item, bucket.size, look_at(loaded.ticket));
+    loaded.item.frames = bucket.frames;
+    loaded.item.tensors.clear();
+    loaded.is_prepared = false;
+  }
+
+  // Decoded clips are too large to wait for a batch, so finish() prepares them.
   void top_up() {
     while (!workers_.is_busy()) {
       std::optional<DrawnRecord> drawn = records_.next();
@@ -193,31 +231,52 @@ class StreamFeed final : public Feed {
       loading_.push_back(drawn->ticket);
       workers_.push([this, drawn = *std::move(drawn)] mutable {
         Loaded loaded{.ticket = drawn.ticket, .samples = drawn.record.lost};
-        loaded.problem = problem_of([&] {
-          loaded.item = item_of(std::move(drawn), records_);
-          if (loaded.item.features && !schedule_.empty())
+        std::string problem = problem_of([&] {
+          loaded = load(std::move(drawn), records_);
+          if (schedule_ && loaded.item.features && !batching_.clips)
             fail<InputError>("{} holds encodings, among records of images.", loaded.item.source);
-          prepare_(loaded.item);
+          if (schedule_) cut(loaded, schedule_->nearest(loaded.item));
+          loaded.is_prepared = !batching_.clips || loaded.item.features;
+          if (loaded.is_prepared) prepare_(loaded.item);
         });
+        loaded.problem = std::move(problem);
         return loaded;
       });
     }
   }
 
+  Loaded& upcoming() {
+    if (!upcoming_) upcoming_ = workers_.pop();
+    return *upcoming_;
+  }
+
   // Nothing if the next record is bad.
   std::optional<Loaded> take() {
-    Loaded loaded = workers_.pop();
+    Loaded loaded = std::move(upcoming());
+    upcoming_.reset();
     loading_.pop_front();
     bad_.add(loaded.ticket.turn.epoch, loaded.problem, loaded.samples);
     return loaded.problem.empty() ? std::optional(std::move(loaded)) : std::nullopt;
   }
 
-  std::optional<Grouper<Loaded>::Group> next_group() {
+  // Whether a short batch must make room for the next record. Those that wait thus always fit, and none is
+  // sent off early when a resumed run reads them again.
+  bool is_crowded() {
+    const std::vector<Group>& groups = grouper_.waiting();
+    if (!batching_.clips || (groups.size() == 1 && groups[0].bucket == upcoming().item.bucket()))
+      return false;
+    Index bytes = upcoming().bytes;
+    for (const Group& group : groups) bytes += bytes_of(group.members);
+    return bytes > kMostQueuedBytes;
+  }
+
+  std::optional<Group> next_group() {
     while (true) {
       top_up();
-      const bool epoch_is_over = loading_.empty() || loading_.front().turn.epoch > bad_.tally.epoch;
-      if (epoch_is_over && groups_by_itself() && !grouper_.waiting().empty()) return grouper_.take_oldest();
-      if (loading_.empty()) return std::nullopt;
+      const bool has_short = !grouper_.waiting().empty();
+      if (loading_.empty()) return has_short ? std::optional(grouper_.take_oldest()) : std::nullopt;
+      const bool epoch_is_over = loading_.front().turn.epoch > bad_.tally.epoch;
+      if (has_short && ((epoch_is_over && groups_by_itself()) || is_crowded())) return grouper_.take_oldest();
       std::optional<Loaded> loaded = take();
       if (!loaded) continue;
       const Extent bucket = loaded->item.bucket();
@@ -225,33 +284,41 @@ class StreamFeed final : public Feed {
     }
   }
 
-  // Hosts cannot wait for their own buckets to fill, since they must all run the same one. Each step's is
-  // drawn from those of the first records, and a host that has too few of that shape crops the nearest to it.
-  Grouper<Loaded>::Group scheduled_group() {
-    const ImageSize bucket = schedule_[Random(options_.seed, "bucket", step_).below(std::ssize(schedule_))];
-    const auto fits = [&](const Loaded& loaded) { return loaded.item.bucket().size == bucket; };
-    while (std::ranges::count_if(pool_, fits) < batch_ && std::ssize(pool_) < (8 * batch_) + 32) {
+  Group scheduled_group(const Schedule& schedule) {
+    const Extent bucket = schedule.at(step_);
+    const auto fits = [&](const Loaded& loaded) { return loaded.item.bucket() == bucket; };
+    const auto has_room = [&] {
+      const Index size = std::ssize(pool_);
+      return size < batch_ ||
+             (size < (8 * batch_) + 32 && (!batching_.clips || bytes_of(pool_) < kMostQueuedBytes));
+    };
+    while (std::ranges::count_if(pool_, fits) < batch_ && has_room()) {
       top_up();
       if (std::optional<Loaded> loaded = take()) pool_.push_back(*std::move(loaded));
     }
-    // Those that have waited long are of shapes that this host has too many of.
-    std::ranges::sort(pool_, {}, [](const Loaded& loaded) { return loaded.ticket.turn; });
-    const Turn middle = pool_[pool_.size() / 2].ticket.turn;
-    std::ranges::stable_sort(pool_, {}, [&](const Loaded& loaded) {
-      return std::tuple(!fits(loaded), loaded.ticket.turn > middle,
-                        shape_distance(loaded.item.bucket().size, bucket));
-    });
-    Grouper<Loaded>::Group group{{bucket}, {}};
-    for (Loaded& loaded : std::views::take(pool_, batch_)) {
-      if (!fits(loaded)) {
-        loaded.item.tensors.clear();
-        Augmentation::frame(loaded.item, bucket, look_at(loaded.ticket));
-        prepare_(loaded.item);
-      }
-      group.members.push_back(std::move(loaded));
-    }
-    pool_.erase(pool_.begin(), pool_.begin() + std::ssize(group.members));
+    Group group{bucket, Schedule::take(pool_, bucket, batch_)};
+    for (Loaded& loaded : group.members) cut(loaded, bucket);
     return group;
+  }
+
+  // Prepares those that are not yet, and drops any that prove bad.
+  void finish(std::vector<Loaded>& members) {
+    if (const Index left = std::ranges::count(members, false, &Loaded::is_prepared); left > 0) {
+      const auto threads = static_cast<int>(std::min<Index>(left, options_.transform_images_num_proc));
+      in_parallel(std::ssize(members), threads, [&](Index i) {
+        if (!members[i].is_prepared) members[i].problem = problem_of([&] { prepare_(members[i].item); });
+      });
+    }
+    for (const Loaded& loaded : members)
+      loaded.problem.empty() ? report(loaded) : bad_.recount(loaded.problem);
+    std::erase_if(members, [](const Loaded& loaded) { return !loaded.problem.empty(); });
+  }
+
+  void report(const Loaded& loaded) {
+    if (!reported_epoch_) reported_epoch_ = loaded.ticket.turn.epoch;
+    if (!report_ || !loaded.video || loaded.ticket.turn.epoch != reported_epoch_) return;
+    const std::string news = report_->add(loaded.video_name, *loaded.video, loaded.item.frames);
+    if (!news.empty()) log::warn("{}", news);
   }
 
   [[nodiscard]] StreamPosition position() const {
@@ -279,9 +346,12 @@ class StreamFeed final : public Feed {
 
   RecordSequence records_;
   std::deque<Ticket> loading_;
+  std::optional<Loaded> upcoming_;  // the first of those, once it has been looked at
   BadSamples bad_{options_.max_bad_share};
+  std::optional<ClipReport> report_{buckets_.lengths()};
+  std::optional<Index> reported_epoch_;
   Grouper<Loaded> grouper_{batch_};
-  std::vector<ImageSize> schedule_;  // these two take its place on several hosts
+  std::optional<Schedule> schedule_;  // these two take its place on several hosts
   std::vector<Loaded> pool_;
   Workers<Loaded> workers_{options_.transform_images_num_proc};  // last, since they use the rest
 };

@@ -6,7 +6,7 @@
 
 namespace brume {
 
-// Pictures of noise, for measuring speed.
-[[nodiscard]] std::unique_ptr<Dataset> synthetic_dataset(Index size);
+// Pictures or clips of noise, for measuring speed.
+[[nodiscard]] std::unique_ptr<Dataset> synthetic_dataset(Index size, Index frames);
 
 }  // namespace brume

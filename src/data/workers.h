@@ -13,6 +13,8 @@
 
 namespace brume {
 
+inline constexpr Index kMostQueuedBytes = Index{2} << 30;  // of the clips that wait in any one place
+
 // Threads that each use one core. Destruction drops the tasks that have not begun, and waits for the others.
 class ThreadPool {
  public:

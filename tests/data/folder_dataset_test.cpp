@@ -113,7 +113,7 @@ TEST_F(Folder, MasksAreNotSamples) {
   EXPECT_EQ(captions("").size(), 2);
   options_.masked_loss = true;
   const auto mask_of = [&](Index i) {
-    return open()->picture(i, {2, 2}).mask.value_or(Array()).to_vector<float>();
+    return open()->picture(i, {2, 2}, 1).mask.value_or(Array()).to_vector<float>();
   };
   EXPECT_THAT(mask_of(0), ElementsAre(0, 0, 0, 0));
   EXPECT_THAT(mask_of(1), ElementsAre(255, 255, 255, 255));
@@ -140,7 +140,7 @@ TEST_F(Folder, AFileThatChangesIsSeenAnew) {
   std::filesystem::last_write_time(folder_ / "a.png", time);
   EXPECT_NE(open()->sample(0).content, before->sample(0).content);
   EXPECT_EQ(open()->sample(0).size, (ImageSize{4, 5}));
-  EXPECT_THROW(std::ignore = before->picture(0, {4, 4}), InputError);
+  EXPECT_THROW(std::ignore = before->picture(0, {4, 4}, 1), InputError);
 }
 
 }  // namespace

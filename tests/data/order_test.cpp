@@ -45,15 +45,22 @@ TEST(SampleOrder, BucketsDropNoSample) {
 }
 
 TEST(Buckets, KeepTheAreaAndTheShape) {
-  const Buckets sdxl(1024, 8);
+  Options options;
+  options.aspect_buckets = true;
+  const Buckets sdxl(options, {.frame = {1024, 1024}, .unit = 8});
   EXPECT_EQ(sdxl.nearest({3000, 3000}), (ImageSize{1024, 1024}));
   EXPECT_EQ(sdxl.nearest({4000, 6000}), (ImageSize{832, 1216}));
   EXPECT_EQ(sdxl.nearest({1920, 1080}), (ImageSize{1344, 768}));
   EXPECT_EQ(sdxl.nearest({1, 9000}), (ImageSize{512, 2048}));
   for (Index width = 10; width < 400; width += 7) {
-    const auto [tall, wide] = Buckets(528, 16).nearest({100, width});
+    const auto [tall, wide] = Buckets(options, {.frame = {528, 528}, .unit = 16}).nearest({100, width});
     EXPECT_TRUE(tall % 16 == 0 && wide % 16 == 0 && tall * wide <= Index{528} * 528) << tall << " x " << wide;
   }
+  const Buckets wan(options, {.frame = {480, 832}, .unit = 16});
+  EXPECT_EQ(wan.nearest({1080, 1920}), (ImageSize{480, 832}));
+  EXPECT_EQ(wan.nearest({1920, 1080}), (ImageSize{832, 480}));
+  EXPECT_EQ(wan.nearest({720, 720}), (ImageSize{624, 624}));
+  EXPECT_EQ(wan.nearest({600, 900}), (ImageSize{512, 768}));
 }
 
 TEST(Augmentation, FlipsAndDroppedCaptionsComeAtTheirRates) {

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "formats/records/datasets/card.h"
 #include "formats/records/datasets/splits.h"
+#include "formats/records/record.h"
+#include "formats/video.h"
 #include "storage/hub_repository.h"
 
 namespace brume {
@@ -60,7 +62,7 @@ class Finder {
         fail<InputError>("No file matches {}{}.", pattern, is_relative ? ", here or in " + folder_ : "");
       files.append_range(found | std::views::as_rvalue);
     }
-    const Files named = data_files(files, request_->layout);
+    const Files named = usable(files);
     DatasetFiles chosen = of_named_files(std::move(files), std::format("{:n:s}", patterns));
     const auto is_of_another_format = [&](const FileInfo& file) {
       return layout_of_file(file.address) != chosen.layout && !is_metadata_file(file.address);
@@ -75,7 +77,7 @@ class Finder {
   // A layout that is given holds for them whatever they are called.
   DatasetFiles of_named_files(Files files, const std::string& name) {
     const std::optional<Layout> layout = request_->layout;
-    Files data = data_files(files, layout);
+    Files data = usable(files);
     if (data.empty() && layout && layout != Layout::Images && !is_archive(files.front().address))
       data = files;
     if (data.empty()) refuse(files, name);
@@ -94,11 +96,23 @@ class Finder {
         if (!config->patterns.empty()) return finish(by_config(*config));
       }
     }
-    return finish(by_names(data_files(listing(folder_), request_->layout)));
+    return finish(by_names(usable(listing(folder_))));
   }
 
  private:
   bool takes_all() const { return splits_.size() == 1 && splits_[0] == "all"; }
+
+  // Those that may hold samples for this model.
+  Files usable(const Files& files) const {
+    Files data = data_files(files, request_->layout);
+    const auto video = std::ranges::find_if(data, has_video_extension, &FileInfo::address);
+    if (video == data.end() || request_->takes_videos()) return data;
+    const FileInfo example = *video;
+    std::erase_if(data, [](const FileInfo& file) { return has_video_extension(file.address); });
+    if (std::ranges::all_of(data, is_metadata_file, &FileInfo::address))
+      refuse_videos(root_.empty() ? std::string(folder_of(example.address)) : root_, example);
+    return data;
+  }
 
   const Files& listing(const std::string& folder) {
     if (listed_folder_ != folder) listing_ = storage_->list(folder, request_->excluded);
@@ -159,7 +173,7 @@ class Finder {
       Files files;
       for (const std::string& pattern : patterns)
         files.append_range(glob(folder_ + pattern.substr(pattern.starts_with("./") ? 2 : 0)));
-      Files data = data_files(files, request_->layout);
+      Files data = usable(files);
       if (data.empty())
         refuse(files, std::format("{:.300} in {}, where its README.md points",
                                   std::format("{:n:s}", patterns), folder_));
@@ -263,8 +277,8 @@ class Finder {
     if (files.empty()) fail<InputError>("There are no files in {}.", place);
     fail<InputError>(
         "There are no {} in {}, only such files as {}.",
-        request_->layout ? "files of the expected format" : "images, tables, tar shards or records", place,
-        name_of(files.front().address));
+        request_->layout ? "files of the expected format" : "images, videos, tables, tar shards or records",
+        place, name_of(files.front().address));
   }
 
   const Storage* storage_;
@@ -303,6 +317,11 @@ DatasetFiles find_on_hub(const Storage& storage, const DatasetRequest& request) 
 
 }  // namespace
 }  // namespace datasets
+
+void refuse_videos(const std::string& place, const FileInfo& example) {
+  fail<InputError>("{} has videos, such as {}, but no images. {}", place, datasets::name_of(example.address),
+                   kTakesNoVideos);
+}
 
 DatasetFiles find_dataset_files(const Storage& storage, const DatasetRequest& request) {
   using namespace datasets;

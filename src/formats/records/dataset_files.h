@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "storage/storage.h"
 
@@ -8,7 +9,7 @@
 namespace brume {
 
 enum class Layout : std::uint8_t {
-  Images,  // loose pictures, with captions beside them or in metadata files
+  Images,  // loose pictures and videos, with captions beside them or in metadata files
   Parquet,
   Arrow,
   Json,
@@ -25,8 +26,9 @@ struct DatasetRequest {
   std::string config;                 // empty: the default one
   std::string split = "train";        // or several joined with +, or "all"
   std::string subfolder;
-  std::optional<Layout> layout;       // otherwise the files' names tell
-  std::vector<std::string> excluded;  // folders
+  std::optional<Layout> layout;                               // otherwise the files' names tell
+  std::vector<std::string> excluded;                          // folders
+  std::function<bool()> takes_videos = [] { return false; };  // asked only if there are some
 };
 
 struct DatasetFiles {
@@ -37,6 +39,9 @@ struct DatasetFiles {
 
 // An InputError says why there are none, and which splits or configs there are instead.
 [[nodiscard]] DatasetFiles find_dataset_files(const Storage& storage, const DatasetRequest& request);
+
+// Says that `place` has only videos, which the model does not take.
+[[noreturn]] void refuse_videos(const std::string& place, const FileInfo& example);
 
 // Of a file's name. Nothing for one that holds no samples, such as a README.
 [[nodiscard]] std::optional<Layout> layout_of_file(std::string_view address);

@@ -13,7 +13,11 @@ namespace brume {
 
 inline constexpr Index kLargestRecord = Index{1} << 30;  // bytes
 
-// A picture as a record holds it: its file's bytes, or else the path that the record gives for that file.
+inline constexpr std::string_view kTakesNoVideos =
+    "This model trains on still pictures. Give it images, or train a video model such as wan-t2v-1.3b.";
+
+// A picture or a video as a record holds it: its file's bytes, or else the path that the record gives for
+// that file.
 struct Media {
   std::string bytes;
   std::string path;
@@ -35,10 +39,14 @@ struct Record {
   std::string problem;  // if it is damaged: how, as a sentence. The members below are then empty.
   Index lost = 1;       // the records that went with it, as far as is known
 
-  Media image;
+  Media image;  // or video
   Media mask;
   std::vector<std::string> captions;  // none if it has no caption; several are alternatives
   std::string example;                // in place of all those: a serialized tf.train.Example
+
+  [[nodiscard]] Index size() const {
+    return std::ssize(image.bytes) + std::ssize(mask.bytes) + std::ssize(example);
+  }
 };
 
 // The bytes [begin, end) of a file stand for a share of its records. Parts that tile the file give each
@@ -58,6 +66,8 @@ struct Columns {
   std::string caption = "text";
   std::string mask;           // empty: none is read
   bool needs_caption = true;  // otherwise a table may lack that column
+  std::string video = "video";
+  bool takes_videos = false;  // a row's video then takes the place of its image
 };
 
 // Reads one part in order, holding little memory. Damage becomes a record with a `problem`, after which

@@ -99,7 +99,11 @@ class WebDatasetReader final : public SequentialReader {
 
   void add(const tar::Member& member, const std::string& suffix, Sample& sample) {
     const auto limit = webdataset::size_limit(suffix, columns_);
-    if (!limit) return;
+    if (!limit) {  // an unread video still explains why there is no image
+      if (webdataset::is_video_member(suffix, columns_) && sample.members.size() < kMostMembers)
+        sample.members.emplace(suffix, "");
+      return;
+    }
     sample.size += member.size;
     if (member.size > *limit) {
       sample.problem =

@@ -6,8 +6,8 @@
 
 #include "base/ascii.h"
 #include "base/json.h"
-#include "formats/image.h"
 #include "formats/text.h"
+#include "formats/video.h"
 
 namespace brume::webdataset {
 namespace {
@@ -20,6 +20,12 @@ bool is_picture(const std::string& suffix) { return has_image_extension("a." + s
 bool is_picture_named(const std::string& suffix, const std::string& column) {
   const std::string name = lower_case(column);
   return !name.empty() && (suffix == name || (suffix.starts_with(name + ".") && is_picture(suffix)));
+}
+
+bool is_video_named(const std::string& suffix, const std::string& column) {
+  const std::string name = lower_case(column);
+  return suffix == name ||
+         (suffix.starts_with(name + ".") && (is_picture(suffix) || has_video_extension("a." + suffix)));
 }
 
 std::vector<std::string> own_caption_members(const Columns& columns) {
@@ -35,22 +41,34 @@ std::vector<std::string> suffixes_that(const Members& members, const Test& test)
   return members | std::views::keys | std::views::filter(test) | std::ranges::to<std::vector>();
 }
 
-std::string image_suffix(const Members& members, const Columns& columns) {
-  auto found =
+// 7.jpg comes before 7.depth.png.
+std::string only_one(std::vector<std::string> suffixes, std::string_view kind) {
+  const auto has_label = [](const std::string& suffix) { return suffix.contains('.'); };
+  if (!std::ranges::all_of(suffixes, has_label)) std::erase_if(suffixes, has_label);
+  if (suffixes.size() > 1)
+    fail<InputError>("It has several {0}s: {1:n}. Set {0}_column to one of them.", kind, suffixes);
+  return suffixes.front();
+}
+
+std::string media_suffix(const Members& members, const Columns& columns) {
+  auto videos =
+      suffixes_that(members, [&](const auto& suffix) { return is_video_named(suffix, columns.video); });
+  if (videos.empty())
+    videos = suffixes_that(members, [&](const auto& suffix) { return is_video_member(suffix, columns); });
+  if (columns.takes_videos && !videos.empty()) return only_one(videos, "video");
+
+  auto images =
       suffixes_that(members, [&](const auto& suffix) { return is_picture_named(suffix, columns.image); });
-  if (found.empty()) {
-    found = suffixes_that(members, [&](const auto& suffix) {
+  if (images.empty()) {
+    images = suffixes_that(members, [&](const auto& suffix) {
       return is_picture(suffix) && !is_picture_named(suffix, columns.mask) &&
              !is_picture_named(suffix, "mask");
     });
   }
-  // 7.jpg comes before 7.depth.png.
-  const auto has_label = [](const std::string& suffix) { return suffix.contains('.'); };
-  if (!std::ranges::all_of(found, has_label)) std::erase_if(found, has_label);
-  if (found.empty()) fail<InputError>("It has no image. A sample's files must be neighbours in the archive.");
-  if (found.size() > 1)
-    fail<InputError>("It has several images: {:n}. Set image_column to one of them.", found);
-  return found.front();
+  if (!images.empty()) return only_one(images, "image");
+  if (!videos.empty()) fail<InputError>("It has a video, but no image. {}", kTakesNoVideos);
+  fail<InputError>("It has no {}. A sample's files must be neighbours in the archive.",
+                   columns.takes_videos ? "video or image" : "image");
 }
 
 std::optional<std::vector<std::string>> captions_in_text(const Members& members,
@@ -95,7 +113,12 @@ std::vector<std::string> captions_of(const Members& members, const std::string& 
 
 }  // namespace
 
+bool is_video_member(const std::string& suffix, const Columns& columns) {
+  return has_video_extension("a." + suffix) || is_video_named(suffix, columns.video);
+}
+
 std::optional<Index> size_limit(const std::string& suffix, const Columns& columns) {
+  if (columns.takes_videos && is_video_member(suffix, columns)) return kLargestRecord;
   if (is_picture(suffix) || is_picture_named(suffix, columns.image) || is_picture_named(suffix, columns.mask))
     return kLargestRecord;
   if (suffix == "json" || suffix.ends_with(".txt") || std::ranges::contains(kUsualCaptionMembers, suffix) ||
@@ -105,7 +128,7 @@ std::optional<Index> size_limit(const std::string& suffix, const Columns& column
 }
 
 Record record_of(Members members, const Columns& columns) try {
-  const std::string image = image_suffix(members, columns);
+  const std::string image = media_suffix(members, columns);
   Record record{.captions = captions_of(members, image, columns)};
   const auto masks =
       suffixes_that(members, [&](const auto& suffix) { return is_picture_named(suffix, columns.mask); });

@@ -10,10 +10,12 @@ namespace brume::webdataset {
 
 using Members = std::map<std::string, std::string>;
 
+[[nodiscard]] bool is_video_member(const std::string& suffix, const Columns& columns);
+
 // The most bytes that such a member may have, or nothing if it is of no use.
 [[nodiscard]] std::optional<Index> size_limit(const std::string& suffix, const Columns& columns);
 
-// Its image, mask and captions, or its problem.
+// Its image or video, mask and captions, or its problem.
 [[nodiscard]] Record record_of(Members members, const Columns& columns);
 
 }  // namespace brume::webdataset

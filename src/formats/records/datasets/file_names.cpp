@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "base/ascii.h"
-#include "formats/image.h"
+#include "formats/video.h"
 
 namespace brume {
 namespace datasets {
@@ -170,13 +170,17 @@ std::optional<Layout> layout_of_file(std::string_view address) {
   using namespace datasets;
   if (const auto layout = look_up(kExtensions, extension_of(address)))
     return is_paperwork(address) ? std::nullopt : layout;
-  return has_image_extension(name_of(address)) ? std::optional(Layout::Images) : std::nullopt;
+  const Path name = name_of(address);
+  return has_image_extension(name) || has_video_extension(name) ? std::optional(Layout::Images)
+                                                                : std::nullopt;
 }
 
 std::optional<Layout> layout_named(std::string_view name) {
   using namespace datasets;
-  constexpr auto kBuilders = std::to_array<Named>(
-      {{"imagefolder", Layout::Images}, {"text", Layout::Text}, {"webdataset", Layout::WebDataset}});
+  constexpr auto kBuilders = std::to_array<Named>({{"imagefolder", Layout::Images},
+                                                   {"videofolder", Layout::Images},
+                                                   {"text", Layout::Text},
+                                                   {"webdataset", Layout::WebDataset}});
   const std::string lower = lower_case(name);
   return look_up(kBuilders, lower).or_else([&] { return look_up(kExtensions, lower); });
 }

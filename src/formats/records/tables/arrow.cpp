@@ -66,9 +66,9 @@ class ArrowReader : public RecordReader {
   void choose_columns(const Columns& columns) {
     chosen_ = require_columns(part_.file, messages_.schema().fields(), columns);
     std::set<int> used;
-    for (const auto& column : {chosen_.image, chosen_.caption, chosen_.mask})
+    for (const auto& column : {chosen_.image, chosen_.caption, chosen_.mask, chosen_.video})
       if (column) used.insert(*column);
-    for (auto* column : {&chosen_.image, &chosen_.caption, &chosen_.mask})
+    for (auto* column : {&chosen_.image, &chosen_.caption, &chosen_.mask, &chosen_.video})
       if (*column) *column = static_cast<int>(std::distance(used.begin(), used.find(**column)));
     messages_.choose_columns({used.begin(), used.end()});
   }
@@ -114,10 +114,10 @@ class ArrowReader : public RecordReader {
   }
 
   Record read_row(Index row) const {
-    Record record{.image = media_at(*batch_->column(*chosen_.image), row)};
+    Record record{.image = chosen_.media([&](int column) { return media_at(*batch_->column(column), row); })};
     if (chosen_.mask) record.mask = media_at(*batch_->column(*chosen_.mask), row);
     if (chosen_.caption) record.captions = captions_at(*batch_->column(*chosen_.caption), row);
-    return checked(std::move(record));
+    return checked(std::move(record), chosen_);
   }
 
   FilePart part_;

@@ -172,6 +172,7 @@ ChosenColumns require_columns(const FileInfo& file, const arrow::FieldVector& fi
                       std::format("{:n}", names));
   };
   require(chosen.image, holds_pictures, "images or their paths", "image_column");
+  require(chosen.video, holds_pictures, "videos or their paths", "video_column");
   require(chosen.caption, holds_captions, "text", "caption_column");
   require(chosen.mask, holds_pictures, "images or their paths", "mask_column");
   return chosen;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "formats/image.h"
+#include "formats/records/dataset_files.h"
 #include "formats/records/tables.h"
 #include "formats/records/tables/text_table.h"
 
@@ -20,6 +20,7 @@ constexpr Index kMostLinesInRow = 1000;
 bool is_blank(std::string_view text) {
   return text.find_first_not_of(" \t\n,;|\"") == std::string_view::npos;
 }
+bool is_media_name(std::string_view text) { return layout_of_file(text) == Layout::Images; }
 bool has_odd_quotes(std::string_view text) { return std::ranges::count(text, '"') % 2 == 1; }
 
 // Nothing if a quote is still open at the end.
@@ -60,11 +61,11 @@ Header find_header(TextStream& text, const FileInfo& file, const Columns& column
     for (const char separator : separators) {
       Cells names = split_row(line, separator).value_or(Cells());
       const ChosenColumns found = find_columns(file, names, columns);
-      const int rank = (found.image ? 4 : 0) + (names.size() > 1 ? 2 : 1);
-      if (rank <= best_rank && !(found.image && found.caption)) continue;
+      const int rank = (found.has_media() ? 4 : 0) + (names.size() > 1 ? 2 : 1);
+      if (rank <= best_rank && !(found.has_media() && found.caption)) continue;
       best = {.lines = index + 1, .separator = separator, .names = std::move(names)};
       best_rank = rank;
-      if (found.image && found.caption) return best;
+      if (found.has_media() && found.caption) return best;
     }
   }
   return best;
@@ -98,7 +99,7 @@ class CsvParser : public RowParser {
   bool starts_row(const Passage& line) const override {
     if (has_odd_quotes(line.text)) return false;
     const std::optional<Cells> cells = split_row(line.text, header_.separator);
-    return cells && fits_header(*cells) && has_image_extension((*cells)[*chosen_.image]);
+    return cells && fits_header(*cells) && is_media_name(media_of(*cells).path);
   }
 
  private:
@@ -131,7 +132,7 @@ class CsvParser : public RowParser {
   bool swallows_rows(std::string_view cell) const {
     for (const auto line : cell | std::views::split('\n') | std::views::drop(1)) {
       for (const auto part : line | std::views::split(header_.separator))
-        if (has_image_extension(std::string_view(part))) return true;
+        if (is_media_name(std::string_view(part))) return true;
     }
     return false;
   }
@@ -141,7 +142,11 @@ class CsvParser : public RowParser {
     const auto& [shorter, longer] =
         std::minmax(cells, header_.names, [](const Cells& a, const Cells& b) { return a.size() < b.size(); });
     return std::ranges::all_of(longer | std::views::drop(shorter.size()), &std::string::empty) &&
-           std::ssize(cells) > std::max({chosen_.image, chosen_.caption, chosen_.mask});
+           std::ssize(cells) > std::max({chosen_.image, chosen_.caption, chosen_.mask, chosen_.video});
+  }
+
+  Media media_of(const Cells& cells) const {
+    return chosen_.media([&](int column) { return Media{.path = cells[column]}; });
   }
 
   std::optional<Record> record_of(const Cells& cells) const {
@@ -152,11 +157,11 @@ class CsvParser : public RowParser {
               "It has {} cells and the header has {}. Put double quotes around a caption that holds {:?}.",
               cells.size(), header_.names.size(), header_.separator)};
     }
-    Record record{.image = {.path = cells[*chosen_.image]}};
+    Record record{.image = media_of(cells)};
     if (chosen_.mask) record.mask.path = cells[*chosen_.mask];
     if (chosen_.caption) record.captions.push_back(cells[*chosen_.caption]);
     if (record.image.empty() && std::ranges::all_of(record.captions, is_blank)) return std::nullopt;
-    return checked(std::move(record));
+    return checked(std::move(record), chosen_);
   }
 
   Header header_;
@@ -182,7 +187,7 @@ std::unique_ptr<RecordReader> open_csv(const Storage& storage, const FilePart& p
         part, {.text = std::move(text), .parser = std::make_unique<CsvParser>(Header(), ChosenColumns())});
 
   const Header header = find_header(*text, part.file, columns);
-  if (!find_columns(part.file, header.names, columns).image && !text->line()->problem.empty())
+  if (!find_columns(part.file, header.names, columns).has_media() && !text->line()->problem.empty())
     return unreadable(part, std::format("Row {}: {}", lines + 1, text->line()->problem));
   auto parser = std::make_unique<CsvParser>(header, require_columns(part.file, header.names, columns));
   text->pass_lines(header.lines);

@@ -142,8 +142,8 @@ class JsonParser : public RowParser {
       keys_ = std::move(keys);
       chosen_ = find_columns(file_, keys_, columns_);
     }
-    Record record;
-    if (chosen_.image) record.image = media_of(keys_[*chosen_.image], object[keys_[*chosen_.image]]);
+    Record record{
+        .image = chosen_.media([&](int column) { return media_of(keys_[column], object[keys_[column]]); })};
     if (chosen_.mask) record.mask = media_of(keys_[*chosen_.mask], object[keys_[*chosen_.mask]]);
     if (chosen_.caption) {
       const std::string& key = keys_[*chosen_.caption];
@@ -151,7 +151,7 @@ class JsonParser : public RowParser {
       for (const Json& value : object[key])  // text counts as a list of one, and null as an empty one
         if (auto caption = text_of(key, value)) record.captions.push_back(*std::move(caption));
     }
-    return checked(std::move(record));
+    return checked(std::move(record), chosen_);
   }
 
   FileInfo file_;
@@ -178,7 +178,8 @@ std::optional<std::string> check_columns(TextStream& text, JsonParser& parser, c
     keys.insert_range(keys_of(**row));
     if (keys.size() == known) continue;
     const ChosenColumns found = find_columns(file, std::vector(keys.begin(), keys.end()), columns);
-    if (found.image && (found.caption || !columns.needs_caption) && (found.mask || !needs_mask(columns)))
+    if (found.has_media() && (found.video || !needs_video(columns)) &&
+        (found.caption || !columns.needs_caption) && (found.mask || !needs_mask(columns)))
       return std::nullopt;
     if (keys.size() > kMostKeysListed) break;
   }

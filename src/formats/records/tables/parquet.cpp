@@ -63,7 +63,8 @@ class ParquetReader : public RecordReader {
     const Index row = std::max(mark_.row, first_row_);
     if (row >= end_row_) return std::nullopt;
     if (row < rows_read_ || row >= group_starts_[group_ + 1]) {
-      for (Leaf* leaf : {&image_.bytes, &image_.path, &mask_.bytes, &mask_.path, &caption_})
+      for (Leaf* leaf :
+           {&image_.bytes, &image_.path, &video_.bytes, &video_.path, &mask_.bytes, &mask_.path, &caption_})
         leaf->column.reset();
       group_ = static_cast<int>(std::ranges::upper_bound(group_starts_, row) - group_starts_.begin()) - 1;
     }
@@ -110,16 +111,22 @@ class ParquetReader : public RecordReader {
                                                &manifest));
     arrow::FieldVector fields;
     for (const SchemaField& field : manifest.schema_fields) fields.push_back(field.field);
-    const ChosenColumns chosen = require_columns(part_.file, fields, columns);
-    image_ = media_leaves(manifest.schema_fields[*chosen.image]);
-    if (chosen.mask) mask_ = media_leaves(manifest.schema_fields[*chosen.mask]);
-    if (chosen.caption) caption_ = leaf_of(manifest.schema_fields[*chosen.caption]);
+    chosen_ = require_columns(part_.file, fields, columns);
+    if (chosen_.image) image_ = media_leaves(manifest.schema_fields[*chosen_.image]);
+    if (chosen_.video) video_ = media_leaves(manifest.schema_fields[*chosen_.video]);
+    if (chosen_.mask) mask_ = media_leaves(manifest.schema_fields[*chosen_.mask]);
+    if (chosen_.caption) caption_ = leaf_of(manifest.schema_fields[*chosen_.caption]);
   }
 
   // These rows count from the start of the group.
   Record read_row(Index row) {
-    return checked(
-        {.image = read_media(image_, row), .mask = read_media(mask_, row), .captions = read(caption_, row)});
+    const auto read_column = [&](int column) {
+      return read_media(column == chosen_.video ? video_ : image_, row);
+    };
+    return checked({.image = chosen_.media(read_column),
+                    .mask = read_media(mask_, row),
+                    .captions = read(caption_, row)},
+                   chosen_);
   }
 
   Media read_media(MediaLeaves& leaves, Index row) {
@@ -153,7 +160,9 @@ class ParquetReader : public RecordReader {
   std::vector<Index> group_starts_{0};
   Index first_row_ = 0;
   Index end_row_ = 0;
+  ChosenColumns chosen_;
   MediaLeaves image_;
+  MediaLeaves video_;
   MediaLeaves mask_;
   Leaf caption_;
 

@@ -52,11 +52,17 @@ class Unreadable : public RecordReader {
 
 }  // namespace
 
+Media ChosenColumns::media(const std::function<Media(int)>& read) const {
+  Media found = video ? read(*video) : Media();
+  return found.empty() && image ? read(*image) : std::move(found);
+}
+
 ChosenColumns find_columns(const FileInfo& file, Names present, const Columns& wanted) {
   return {
       .image = find_column(present, picture_names(file, wanted.image)),
       .caption = find_column(present, {&wanted.caption, 1}),
-      .mask = wanted.mask.empty() ? std::nullopt : find_column(present, picture_names(file, wanted.mask))};
+      .mask = wanted.mask.empty() ? std::nullopt : find_column(present, picture_names(file, wanted.mask)),
+      .video = wanted.takes_videos ? find_column(present, picture_names(file, wanted.video)) : std::nullopt};
 }
 
 ChosenColumns require_columns(const FileInfo& file, Names present, const Columns& wanted) {
@@ -65,7 +71,14 @@ ChosenColumns require_columns(const FileInfo& file, Names present, const Columns
                       std::format("{:n}", present), option);
   };
   const ChosenColumns chosen = find_columns(file, present, wanted);
-  if (!chosen.image) refuse(picture_names(file, wanted.image).front(), "image_column");
+  if (!chosen.video && needs_video(wanted)) refuse(wanted.video, "video_column");
+  if (!chosen.has_media()) {
+    if (find_column(present, picture_names(file, wanted.video)) && wanted.image == Columns().image)
+      fail<ColumnError>("{} has a column of videos, but none of images. {}", file.address, kTakesNoVideos);
+    if (wanted.takes_videos && wanted.image == Columns().image)
+      refuse(wanted.video, "video_column or image_column");
+    refuse(picture_names(file, wanted.image).front(), "image_column");
+  }
   const bool lists_files =
       present.size() == 1 && is_metadata_file(file.address);  // whose captions are beside them
   if (!chosen.caption && wanted.needs_caption && !lists_files) refuse(wanted.caption, "caption_column");
@@ -75,12 +88,15 @@ ChosenColumns require_columns(const FileInfo& file, Names present, const Columns
 
 bool needs_mask(const Columns& wanted) { return !wanted.mask.empty() && wanted.mask != "mask"; }
 
+bool needs_video(const Columns& wanted) { return wanted.takes_videos && wanted.video != Columns().video; }
+
 std::string row_name(const FileInfo& file, Index number) {
   return std::format("{}, row {}", file.address, number);
 }
 
-Record checked(Record record) {
-  if (record.image.empty()) return {.problem = "It has no image."};
+Record checked(Record record, const ChosenColumns& chosen) {
+  if (record.image.empty())
+    return {.problem = chosen.video ? "It has no video or image." : "It has no image."};
   for (const std::string& caption : record.captions)
     if (!decode_piece(caption, Encoding::Utf8))
       return {.problem = "Its caption is not UTF-8 text, or holds a zero byte."};

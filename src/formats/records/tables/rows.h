@@ -14,6 +14,12 @@ struct ChosenColumns {
   std::optional<int> image;
   std::optional<int> caption;
   std::optional<int> mask;
+  std::optional<int> video;
+
+  [[nodiscard]] bool has_media() const { return image || video; }
+
+  // A row's video, or else its image.
+  [[nodiscard]] Media media(const std::function<Media(int)>& read) const;
 };
 
 // Names may differ in letter case, and in the spaces, dashes and underscores between words.
@@ -21,11 +27,12 @@ struct ChosenColumns {
 // Likewise, with a ColumnError for one that cannot be done without.
 [[nodiscard]] ChosenColumns require_columns(const FileInfo& file, Names present, const Columns& wanted);
 [[nodiscard]] bool needs_mask(const Columns& wanted);
+[[nodiscard]] bool needs_video(const Columns& wanted);
 
 [[nodiscard]] std::string row_name(const FileInfo& file, Index number);
 
 // The record as it is, or its problem if it has no image or a caption that is not text.
-[[nodiscard]] Record checked(Record record);
+[[nodiscard]] Record checked(Record record, const ChosenColumns& chosen = {});
 
 // Of the parts that tile a file, the one that reports what is wrong with all of it.
 [[nodiscard]] bool is_first(const FilePart& part);
