@@ -70,6 +70,7 @@ std::unique_ptr<RecordReader> open_records(const Storage& storage, Layout layout
       return open_tfrecord(storage, part, columns);
     case Images:
     case ArrayRecord:
+    case Pusa:
       break;
   }
   fail("{} is not a stream of records.", part.file.address);

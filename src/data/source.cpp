@@ -112,6 +112,8 @@ DatasetFiles find_files(const Storage& storage, const DatasetRequest& request, c
   return chosen;
 }
 
+bool holds_examples(Layout layout) { return datasets::is_record_layout(layout) || layout == Layout::Pusa; }
+
 // Whether dataset_type=auto stands for tf, under which encodings are cached.
 bool is_worth_copying(const DatasetFiles& files) {
   Index bytes = 0;
@@ -173,7 +175,7 @@ void Source::open_named(const Options& options, const std::function<bool()>& tak
     if (options.masked_loss && options.mask_dir && files->layout != Layout::Images)
       fail<InputError>(
           "mask_dir is for a folder of images. A table holds or names its masks in mask_column.");
-    const bool is_encoded = datasets::is_record_layout(files->layout);
+    const bool is_encoded = holds_examples(files->layout);
     const bool has_videos = !is_encoded && takes_videos();
     const bool is_folder = files->layout == Layout::Images && type != Hf;
     const bool copies = type == Tf ? !is_encoded && (!is_folder || is_remote(files->root))
@@ -210,15 +212,14 @@ std::shared_ptr<const Dataset> Source::open_folder(const DatasetFiles& folder, c
   return checked.dataset;
 }
 
-bool Source::may_hold_encodings() const {
-  return stream && datasets::is_record_layout(stream->files().layout);
-}
+bool Source::may_hold_encodings() const { return stream && holds_examples(stream->files().layout); }
 
 Index Source::size() const { return dataset && dataset->size() < kEndless ? dataset->size() : 0; }
 
 std::string Source::describe() const {
   if (!stream) return size() > 0 ? std::format("{} samples", size()) : "endless samples";
   const std::vector<FileInfo>& files = stream->files().files;
+  if (stream->files().layout == Layout::Pusa) return "the encodings that " + files[0].address + " lists";
   return files.size() == 1 ? "the records of " + files[0].address
                            : std::format("a stream of {} files", files.size());
 }

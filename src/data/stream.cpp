@@ -10,6 +10,7 @@
 #include "data/order.h"
 #include "data/workers.h"
 #include "formats/records/array_record.h"
+#include "formats/records/pusa.h"
 
 namespace brume {
 namespace {
@@ -57,6 +58,7 @@ Stream::Stream(Storage storage, DatasetFiles files, const Options& options, bool
       log::warn("{} is empty.", file.address);
   if (files_.layout == Layout::ArrayRecord) index_array_records();
   if (files_.layout == Layout::Images) index_pictures();
+  if (files_.layout == Layout::Pusa) index_pusa();
   count_ = std::min(count_, options.max_train_samples.value_or(count_));
 }
 
@@ -101,6 +103,14 @@ void Stream::index_pictures() {
       });
     return record;
   };
+}
+
+void Stream::index_pusa() {
+  threads_ = options_->transform_images_num_proc;
+  const auto folder =
+      std::make_shared<const PusaFolder>(storage_, files_.files, columns_of(*options_, takes_videos_));
+  count_ = folder->size();
+  fetch_ = [folder](Index index) { return folder->at(index); };
 }
 
 std::vector<Shard> Stream::share(Index host, Index hosts, bool shuffled) const {

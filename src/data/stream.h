@@ -31,6 +31,7 @@ class Stream {
  private:
   void index_array_records();
   void index_pictures();
+  void index_pusa();
 
   Storage storage_;
   DatasetFiles files_;

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "formats/records/datasets/card.h"
 #include "formats/records/datasets/splits.h"
-#include "formats/records/record.h"
+#include "formats/records/pusa.h"
 #include "formats/video.h"
 #include "storage/hub_repository.h"
 
@@ -85,6 +85,8 @@ class Finder {
   }
 
   DatasetFiles of_folder() {
+    if (Files pusa = pusa_files(); !pusa.empty())
+      return {.root = root_, .layout = Layout::Pusa, .files = std::move(pusa)};
     if (is_record_layout(request_->layout)) return finish(records());
     if (std::optional<Files> saved = saved_by_datasets()) return finish(*std::move(saved));
     // A subfolder takes the place of the default config.
@@ -101,6 +103,13 @@ class Finder {
 
  private:
   bool takes_all() const { return splits_.size() == 1 && splits_[0] == "all"; }
+
+  // MaxDiffusion's files for Wan ask for TFRecords, which these stand in for.
+  Files pusa_files() const {
+    const bool may_be = (!request_->layout || is_record_layout(request_->layout)) &&
+                        request_->config.empty() && (takes_all() || request_->split == "train");
+    return may_be ? find_pusa_files(*storage_, folder_) : Files();
+  }
 
   // Those that may hold samples for this model.
   Files usable(const Files& files) const {

@@ -18,6 +18,7 @@ enum class Layout : std::uint8_t {
   WebDataset,
   TfRecord,
   ArrayRecord,
+  Pusa,  // encodings in PyTorch's files, and a table of their names
 };
 
 struct DatasetRequest {

@@ -68,6 +68,7 @@ struct Columns {
   bool needs_caption = true;  // otherwise a table may lack that column
   std::string video = "video";
   bool takes_videos = false;  // a row's video then takes the place of its image
+  bool takes_first = false;   // for the images' column, if no other is named like one
 };
 
 // Reads one part in order, holding little memory. Damage becomes a record with a `problem`, after which

@@ -58,8 +58,10 @@ Media ChosenColumns::media(const std::function<Media(int)>& read) const {
 }
 
 ChosenColumns find_columns(const FileInfo& file, Names present, const Columns& wanted) {
+  std::optional<int> image = find_column(present, picture_names(file, wanted.image));
+  if (!image && wanted.takes_first && !present.empty()) image = 0;
   return {
-      .image = find_column(present, picture_names(file, wanted.image)),
+      .image = image,
       .caption = find_column(present, {&wanted.caption, 1}),
       .mask = wanted.mask.empty() ? std::nullopt : find_column(present, picture_names(file, wanted.mask)),
       .video = wanted.takes_videos ? find_column(present, picture_names(file, wanted.video)) : std::nullopt};
