@@ -230,7 +230,10 @@ class Finder {
     if (files_.empty())
       for (const FileInfo& file : folder_.files)
         normal_names_.add(files_.emplace_back(normal(file.address)), file);
-    for (const std::string& place : places_of(named, table.address, folder_.root)) {
+    std::vector<std::string> places = places_of(named, table.address, folder_.root);
+    places.push_back(
+        std::format("{}train/{}", folder_of(table.address), named));  // as DiffSynth-Studio has it
+    for (const std::string& place : places) {
       if (const FileInfo* file = normal_names_.find(normal(place))) {
         listed_.insert(file);
         return *file;

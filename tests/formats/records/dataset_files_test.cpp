@@ -33,6 +33,14 @@ class Dataset {
   std::string root = folder / "my test [1]";
 };
 
+TEST(DatasetFiles, VideosCountOnlyForModelsThatTakeThem) {
+  const DatasetRequest clips{.takes_videos = [] { return true; }};
+  const Dataset videos({"metadata.csv", "train/a.mp4", "train/a.txt", "test/b.MOV"});
+  EXPECT_EQ(videos.names(clips), (Names{"metadata.csv", "train/a.mp4", "train/a.txt"}));
+  EXPECT_TRUE(refuses([&] { videos.find(); }, {"has videos", "still pictures"}));
+  EXPECT_EQ(Dataset({"data.parquet", "demo/1.mp4", "demo/2.mp4"}).names(), Names{"data.parquet"});
+}
+
 TEST(DatasetFiles, NamesTellTheSplits) {
   struct Case {
     Names train;

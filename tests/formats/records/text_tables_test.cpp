@@ -83,6 +83,23 @@ class TextTables : public ::testing::Test {
   TempFolder folder_;
 };
 
+TEST_F(TextTables, ARowGivesItsVideoOrElseItsImage) {
+  const Columns clips{.takes_videos = true};
+  for (
+      const auto& [open, both, videos] : std::initializer_list<std::tuple<Opener, const char*, const char*>>{
+          {open_csv, "image,Video,text\na.png,a.mp4,one\nb.png,,two\n", "video,text\na.mp4,one\n"},
+          {open_json,
+           R"([{"image": "a.png", "video": {"path": "a.mp4"}, "text": "one"}, {"image": "b.png", "text": "two"}])",
+           R"({"video": "a.mp4", "text": "one"})"}}) {
+    EXPECT_THAT(read(open, both, clips), ElementsAre("@a.mp4|one", "@b.png|two"));
+    EXPECT_THAT(read(open, both), ElementsAre("@a.png|one", "@b.png|two"));
+    EXPECT_THAT(read(open, videos, clips), ElementsAre("@a.mp4|one"));
+    EXPECT_TRUE(refuses([&] { read(open, videos); }, {"column of videos", "still pictures"}));
+    EXPECT_TRUE(refuses([&] { read(open, both, {.video = "clip", .takes_videos = true}); },
+                        {"\"clip\"", "video_column"}));
+  }
+}
+
 TEST_F(TextTables, ReadWhatDatasetsWrites) {
   Texts expected;
   for (int row = 0; row < 6; ++row) expected.push_back(std::format("@{0}.png|caption {0},\n\"é\"", row));

@@ -73,6 +73,16 @@ TEST_F(WebDataset, FindsTheImageMaskAndCaption) {
                           HasSubstr("!Its .json file"), "other"));
 }
 
+TEST_F(WebDataset, AVideoTakesTheImagesPlaceIfTheModelTakesIt) {
+  const FileInfo file =
+      holding(member("0.jpg", "cover") + member("0.MP4", "video") + member("1.png", "image") +
+              member("2.webm", "video") + member("2.depth.mp4", "depth") + kEndMarker);
+  EXPECT_THAT(kFormat.read({file}, {.takes_videos = true}), ElementsAre("video", "image", "video"));
+  EXPECT_THAT(kFormat.read({file}, {.video = "depth", .takes_videos = true}),
+              ElementsAre("video", "image", "depth"));
+  EXPECT_THAT(kFormat.read({file}), ElementsAre("cover", "image", HasSubstr("still pictures")));
+}
+
 TEST_F(WebDataset, PairsNamesThatHaveMoreDots) {
   EXPECT_THAT(
       kFormat.read({holding(member("cat.v2.jpg", "image") + member("cat.v2.txt", "a cat") + kEndMarker)}),
