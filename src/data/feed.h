@@ -24,7 +24,6 @@ struct Item {
   ImageSize original;
   Framing framing;
   Index frames = 1;  // that are shown
-  double fps = 0;    // at which they are picked
   Digest content;    // of its files or its encodings. A stream gives it only for one_epoch.
   std::function<Picture(const Framing&, Index frames)> decode;
 
@@ -39,9 +38,8 @@ struct Item {
   [[nodiscard]] bool is_padding() const { return !decode && !features; }
   [[nodiscard]] Extent bucket() const { return {{framing.height, framing.width}, frames}; }
   [[nodiscard]] Digest picture_digest() const {
-    const Digest still =
-        content.with(std::format("{} {} {} {}", framing.height, framing.width, framing.crop, framing.flip));
-    return frames == 1 ? still : still.with(std::format("{} {}", frames, fps));
+    return content.with(
+        std::format("{} {} {} {} {}", framing.height, framing.width, framing.crop, framing.flip, frames));
   }
 };
 

@@ -117,7 +117,6 @@ Item IndexedFeed::item_of(const Pick& pick) const {
       .caption = std::move(sample.caption),
       .original = sample.size.value_or(pick.bucket.size),
       .frames = pick.bucket.frames,
-      .fps = options_->fps,
       .content = sample.content,
       .decode = [&dataset, index = pick.sample, own = sample.frames](const Framing& frame, Index frames) {
         return held(dataset.picture(index, frame, std::min(frames, own)), frames);

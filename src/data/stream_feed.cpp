@@ -208,7 +208,6 @@ class StreamFeed final : public Feed {
     if (batching_.one_epoch) item.content = files.digest();
     if (const std::optional<ClipLengths>& lengths = buckets_.lengths(); lengths && facts.video) {
       item.frames = lengths->of(*facts.video, files.name);
-      item.fps = lengths->fps();
       loaded.video = facts.video;
       loaded.video_name = files.name;
     }

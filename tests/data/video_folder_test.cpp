@@ -218,16 +218,6 @@ TEST_F(VideoFolder, TheClassFillsTheSubjectsClips) {
   EXPECT_THAT(seen, ElementsAre("long 1 0", "long 17 8", "long 5 4", "still 1 26"));
 }
 
-TEST_F(VideoFolder, AnotherRateIsAnotherPicture) {
-  write_ramp(data_ / "a.mp4", 40);
-  const auto digest = [&] {
-    return open().feed(options_, {.frame = {16, 16}, .clips = kRule})->needs(0, 1).at(0).picture_digest();
-  };
-  const Digest before = digest();
-  options_.fps = 8;
-  EXPECT_NE(digest(), before);
-}
-
 TEST_F(VideoFolder, SyntheticClipsAreOfTheLongestLength) {
   options_.dataset_type = Options::DatasetType::Synthetic;
   const auto feed = open().feed(options_, {.frame = {8, 16}, .clips = kRule});
