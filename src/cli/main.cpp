@@ -51,7 +51,11 @@ void add_export(CLI::App& app, ExportRequest& request) {
   command.add_option("SOURCE", request.source, "A folder, a file, or a repository on the Hub")->required();
   command.add_option("DEST", request.destination, "A new folder or .safetensors file")->required();
   add_choice(command, "--format", request.format,
-             {{"diffusers", Diffusers}, {"single-file", SingleFile}, {"peft", Peft}, {"kohya", Kohya}},
+             {{"diffusers", Diffusers},
+              {"single-file", SingleFile},
+              {"original", Original},
+              {"peft", Peft},
+              {"kohya", Kohya}},
              "By default, what SOURCE and the name of DEST suggest");
   add_choice(command, "--dtype", request.dtype,
              {{"float32", DType::F32}, {"float16", DType::F16}, {"bfloat16", DType::BF16}},

@@ -32,7 +32,8 @@ enum class LoraLayout : std::uint8_t {
 // Reads any layout. An InputError lists the tensors that fit no layer of the model.
 [[nodiscard]] Lora read_lora(const StoredTensors& stored, const ModelShapes& model);
 
-// Kohya needs the `model`: its names for SDXL and Flux depend on the layers that the LoRA leaves alone too.
+// Kohya needs the `model`: its files for SDXL, Flux and Wan depend on the layers that the LoRA leaves alone
+// too.
 void write_lora(const Path& file, const Lora& lora, LoraLayout layout, std::optional<DType> dtype = {},
                 const ModelShapes& model = {});
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/single_file/reading.h"
 #include "formats/tensor_file.h"
+#include "formats/wan_folder.h"
 
 namespace brume {
 namespace {
@@ -32,6 +33,7 @@ void refuse_loose_files(const ModelFolder& folder) {
 StoredModel open_model(const ModelSource& source) {
   if (const auto file = open_if_file(source)) return single_file::read_model(*file, source);
   const ModelFolder folder = ModelFolder::open(source.name, source.access);
+  if (wan_folder::is_one(folder)) return wan_folder::read(folder);
   if (!folder.contains("model_index.json")) {
     if (folder.contains("config.json")) {
       fail<InputError>(
@@ -47,6 +49,7 @@ StoredModel open_model(const ModelSource& source) {
 StoredPart open_part(const ModelSource& source, const StoredModel& model, const std::string& which) {
   if (const auto file = open_if_file(source)) return single_file::read_part(*file, model, which);
   const ModelFolder folder = ModelFolder::open(source.name, source.access);
+  if (wan_folder::is_one(folder)) return wan_folder::read(folder).part(which);
   if (folder.contains(which + "/config.json")) return read_part_folder(folder / which);
   if (!folder.contains("config.json")) refuse_loose_files(folder);
   return read_part_folder(folder);

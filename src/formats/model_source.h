@@ -6,11 +6,10 @@
 namespace brume {
 
 struct ModelSource {
-  std::string
-      name;  // a diffusers folder, a Hub repository, a single file, or OWNER/REPOSITORY/FILE on the Hub
+  std::string name;  // a folder, a Hub repository, a single file, or OWNER/REPOSITORY/FILE on the Hub
   HubAccess access;
 
-  // For a single file: the diffusers model that supplies what the file lacks, if it is of the file's family.
+  // For a single file: the model that supplies what the file lacks, if it is of the file's family.
   // Otherwise the published model of that family does.
   std::string base;
 };

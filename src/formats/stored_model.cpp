@@ -22,12 +22,6 @@ bool lists(const ModelConfig& index, const char* part) {
          parse_json(index.text(), index.name()).at(part) != Json::array({nullptr, nullptr});
 }
 
-ModelFolder held_in_memory(const ModelFolder& folder) {
-  std::map<std::string, std::string> files;
-  for (const std::string& file : folder.list()) files[file] = folder.read(file);
-  return ModelFolder::in_memory(folder.name(), std::move(files));
-}
-
 template <class T>
 const T& required(const StoredModel& model, const std::map<std::string, T>& all, const std::string& which) {
   if (!all.contains(which)) model.index.refuse(which, "this kind of model needs one");
@@ -69,6 +63,16 @@ ModelConfig read_config(const ModelFolder& folder, std::string_view file) {
   return {folder.read(file), folder.describe(file)};
 }
 
+ModelFolder held_in_memory(const ModelFolder& folder) {
+  std::map<std::string, std::string> files;
+  for (const std::string& file : folder.list()) files[file] = folder.read(file);
+  return ModelFolder::in_memory(folder.name(), std::move(files));
+}
+
+void copy_files(const ModelFolder& source, const Path& folder) {
+  for (const std::string& file : source.list()) write_file(folder / file, source.read(file));
+}
+
 StoredPart read_part_folder(const ModelFolder& folder) {
   const ModelConfig config = read_config(folder, "config.json");
   return {config, [folder, config, opened = std::make_shared<std::optional<StoredTensors>>()] {
@@ -100,8 +104,7 @@ StoredModel read_model_folder(const ModelFolder& folder) {
 
 void write_model_folder(const StoredModel& model, const Path& folder) {
   for (const auto& [name, part] : model.parts) write_part(part, folder / name);
-  for (const auto& [name, files] : model.tokenizers)
-    for (const std::string& file : files.list()) write_file(folder / name / file, files.read(file));
+  for (const auto& [name, files] : model.tokenizers) copy_files(files, folder / name);
   write_config(folder / "scheduler/scheduler_config.json", model.scheduler);
 
   // The safety checker is a gigabyte that training neither uses nor downloads.

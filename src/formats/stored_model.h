@@ -34,6 +34,10 @@ struct StoredModel {
 
 [[nodiscard]] ModelConfig read_config(const ModelFolder& folder, std::string_view file);
 
+// For folders of small files, such as a tokenizer's.
+[[nodiscard]] ModelFolder held_in_memory(const ModelFolder& folder);
+void copy_files(const ModelFolder& source, const Path& folder);
+
 // A diffusers folder. Its small files are read now, so that none is found missing when a run is over.
 [[nodiscard]] StoredModel read_model_folder(const ModelFolder& folder);
 

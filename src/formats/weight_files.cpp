@@ -123,4 +123,6 @@ StoredTensors open_weight_files(const ModelFolder& component) {
   return tensors;
 }
 
+bool has_weight_files(const ModelFolder& component) { return find_weights(component).has_value(); }
+
 }  // namespace brume

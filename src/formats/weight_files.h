@@ -10,4 +10,6 @@ namespace brume {
 // variant. Checks every header. An InputError names a missing or damaged file.
 [[nodiscard]] StoredTensors open_weight_files(const ModelFolder& component);
 
+[[nodiscard]] bool has_weight_files(const ModelFolder& component);
+
 }  // namespace brume

@@ -1,5 +1,7 @@
 #include "jobs/export.h"
 
+#include <set>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
@@ -10,6 +12,7 @@
 #include "formats/single_file/layout.h"
 #include "formats/single_file/writing.h"
 #include "formats/tensor_file.h"
+#include "formats/wan_folder.h"
 #include "jobs/published_shapes.h"
 #include "jobs/trained_weights.h"
 
@@ -37,8 +40,9 @@ void check_destination(const Path& path, std::optional<ExportFormat> format) {
     fail<InputError>("{} exists, and nothing is replaced. Remove it, or choose another name.", path.string());
   if (!is_safetensors(path) && (format == ExportFormat::SingleFile || is_weight_file_name(path.string())))
     fail<InputError>("Files are written as safetensors, so {} must end in .safetensors.", path.string());
-  if (is_safetensors(path) && format == ExportFormat::Diffusers)
-    fail<InputError>("--format diffusers writes a folder, but {} is a file's name.", path.string());
+  if (is_safetensors(path) && (format == ExportFormat::Diffusers || format == ExportFormat::Original))
+    fail<InputError>("--format {} writes a folder, but {} is a file's name.",
+                     format == ExportFormat::Original ? "original" : "diffusers", path.string());
 }
 
 // Where the weights are, if the folder is a run or one of its results that is not a model by itself.
@@ -156,37 +160,65 @@ StoredModel with_loras(StoredModel model, const Source& source, const ExportRequ
   return model;
 }
 
-// The part in the types that `original` is stored in, which is not opened before the part is.
-StoredPart in_types_of(const StoredPart& original, const StoredPart& part) {
+// The part in `dtype`. Without one, and for the tensors that are `kept`, it has the types of `original`,
+// which is not opened before the part is.
+StoredPart in_types(const StoredPart& part, const StoredPart& original, std::optional<DType> dtype,
+                    const std::set<std::string>& kept) {
   return {part.config, [=] {
-            const auto stored = [types = original.tensors().types](const std::string& name) {
-              return types.at(name).dtype;
+            const auto choose = [=, types = original.tensors().types](const std::string& name) {
+              return dtype && !kept.contains(name) ? *dtype : types.at(name).dtype;
             };
-            return in_precision(part, stored).tensors();
+            return in_precision(part, choose).tensors();
           }};
 }
 
-StoredModel with_types(StoredModel model, const StoredModel& original, std::optional<DType> dtype,
-                       bool as_file) {
+// The few that are always held in float32, since they suffer from rounding.
+std::set<std::string> precise_weights(const Family& networks, const std::string& part) {
+  std::set<std::string> names;
+  for (const Component& component : networks.components())
+    for (const Parameter& weight : component.parameters.all())
+      if (component.part == part && weight.spec.precise) names.insert(weight.name);
+  return names;
+}
+
+StoredModel with_types(StoredModel model, const Family& networks, std::optional<DType> dtype,
+                       ExportFormat format) {
   const bool is_sdxl = single_file::kind_of(model) == single_file::Kind::Sdxl;
   for (auto& [which, part] : model.parts) {
+    std::optional<DType> own = dtype;
     // Its activations overflow float16. Only a folder can tell programs to run it in another type.
     const bool overflows = is_sdxl && which == "vae" && dtype == DType::F16;
-    if (overflows && as_file) log::info("SDXL's VAE keeps its own type, because it overflows float16.");
-    if (overflows && !as_file) part.config = part.config.with("force_upcast", "true");
-    part = dtype && !(overflows && as_file) ? all_in(*dtype, part) : in_types_of(original.part(which), part);
+    if (overflows && format == ExportFormat::SingleFile) {
+      log::info("SDXL's VAE keeps its own type, because it overflows float16.");
+      own.reset();
+    } else if (overflows) {
+      part.config = part.config.with("force_upcast", "true");
+    }
+    // The program of Wan's makers runs the VAE in no other type, and does not convert it.
+    part = which == "vae" && format == ExportFormat::Original
+               ? all_in(DType::F32, part)
+               : in_types(part, networks.pretrained().part(which), own, precise_weights(networks, which));
   }
   return model;
 }
 
 void export_model(Source& source, const ExportRequest& request, const Path& destination) {
   const bool as_file = is_safetensors(destination);
+  const ExportFormat format =
+      request.format.value_or(as_file ? ExportFormat::SingleFile : ExportFormat::Diffusers);
+  const bool as_original = format == ExportFormat::Original;
   const StoredModel original = source.model();
+  if (as_original && !single_file::is_wan(single_file::kind_of(original))) {
+    fail<InputError>(
+        "--format original writes the folder of Wan's makers, and {} is not Wan. Its original names are "
+        "those of --format single-file.",
+        original.name);
+  }
   const std::unique_ptr<Family> networks = networks_of(original);
   const Storage storage;
   storage.check_writable(destination);
   const StoredModel changed = with_loras(original, source, request, networks->shapes(), as_file);
-  const StoredModel model = with_types(changed, original, request.dtype, as_file);
+  const StoredModel model = with_types(changed, *networks, request.dtype, format);
   for (const Component& component : networks->components())  // which fetches the weights
     if (!as_file || single_file::is_written(component.part, model)) component.check();
 
@@ -194,11 +226,14 @@ void export_model(Source& source, const ExportRequest& request, const Path& dest
     if (as_file) {
       single_file::write_model(model, local);
     } else {
-      write_folder(local, [&](const Path& folder) { write_model_folder(model, folder); });
+      write_folder(local, [&](const Path& folder) {
+        (as_original ? wan_folder::write : write_model_folder)(model, folder);
+      });
     }
   };
-  with_elapsed_time("Writing " + destination.string(),
-                    [&] { storage.produce(destination, write, "model_index.json"); });
+  with_elapsed_time("Writing " + destination.string(), [&] {
+    storage.produce(destination, write, as_original ? "config.json" : "model_index.json");
+  });
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace brume {
 
-enum class ExportFormat : std::uint8_t { Diffusers, SingleFile, Peft, Kohya };
+enum class ExportFormat : std::uint8_t { Diffusers, SingleFile, Original, Peft, Kohya };
 
 struct ExportRequest {
   std::string source;  // a run, a checkpoint, a model or a LoRA

@@ -4,6 +4,7 @@
 #include "models/flux_transformer.h"
 #include "models/t5.h"
 #include "models/unet.h"
+#include "models/wan_transformer.h"
 
 namespace brume {
 namespace {
@@ -23,6 +24,8 @@ constexpr auto kClipGiant =
     R"({"hidden_size": 1280, "intermediate_size": 5120, "num_hidden_layers": 32, "projection_dim": 1280})";
 constexpr auto kT5 = R"({"d_model": 4096, "d_ff": 10240, "num_heads": 64, "num_layers": 24,
     "feed_forward_proj": "gated-gelu"})";
+constexpr auto kSmallWan = R"({"num_attention_heads": 12, "ffn_dim": 8960, "num_layers": 30})";
+constexpr auto kImageWan = R"({"in_channels": 36, "image_dim": 1280, "added_kv_proj_dim": 5120})";
 
 template <class Network, class Config = Network::Config>
 TensorTypes shapes_of(std::string_view settings, auto... more) {
@@ -35,6 +38,9 @@ TensorTypes shapes_of(std::string_view settings, auto... more) {
 
 std::vector<std::pair<std::string, ModelShapes>> published_shapes() {
   const auto unet = [](const char* settings) { return shapes_of<UNet, UNetConfig>(settings); };
+  const auto video = [](const char* settings) {
+    return ModelShapes{{"transformer", shapes_of<wan::Transformer>(settings)}};
+  };
   const TensorTypes clip = shapes_of<ClipTextEncoder>(kClipLarge);
   return {{"SD 1", {{"unet", unet(kSd1Unet)}, {"text_encoder", clip}}},
           {"SD 2", {{"unet", unet(kSd2Unet)}, {"text_encoder", shapes_of<ClipTextEncoder>(kClipHuge)}}},
@@ -45,7 +51,10 @@ std::vector<std::pair<std::string, ModelShapes>> published_shapes() {
           {"Flux",
            {{"transformer", shapes_of<flux::Transformer>(kFluxTransformer)},
             {"text_encoder", clip},
-            {"text_encoder_2", shapes_of<T5Encoder>(kT5)}}}};
+            {"text_encoder_2", shapes_of<T5Encoder>(kT5)}}},
+          {"Wan 1.3B", video(kSmallWan)},
+          {"Wan 14B", video("{}")},
+          {"Wan image-to-video", video(kImageWan)}};
 }
 
 }  // namespace brume

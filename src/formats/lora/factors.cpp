@@ -22,6 +22,11 @@ LoraLayer with_scale(LoraLayer layer, double scale) {
   return {layer.down, narrowed(Array::of(layer.up.shape(), up), layer.up.dtype()), scale};
 }
 
+LoraLayer unchanging_like(const LoraLayer& layer) {
+  return {Array(layer.down.dtype(), layer.down.shape()), Array(layer.up.dtype(), layer.up.shape()),
+          layer.scale};
+}
+
 Array narrowed(const Array& values, DType dtype) {
   const Array narrow = values.to(dtype);
   return same(narrow.to(values.dtype()), values) ? narrow : values;

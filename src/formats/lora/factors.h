@@ -9,6 +9,9 @@ namespace brume::lora {
 // The same weight change under another scale, which must not be zero. `up` takes the difference, in float32.
 [[nodiscard]] LoraLayer with_scale(LoraLayer layer, double scale);
 
+// A layer of the same sizes and scale that changes nothing.
+[[nodiscard]] LoraLayer unchanging_like(const LoraLayer& layer);
+
 // `values` in `dtype` if that loses nothing, and otherwise as they are.
 [[nodiscard]] Array narrowed(const Array& values, DType dtype);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "formats/single_file/contents.h"
 #include "formats/single_file/names.h"
 
 namespace brume::lora {
@@ -20,6 +21,8 @@ constexpr auto kPrefixes = std::to_array<Pair>({
     {"", "unet"},
     {"transformer_", "transformer"},
     {"lora_unet_", "transformer"},
+    {"lora_unet__", "transformer"},  // VideoX-Fun
+    {"pipe_dit_", "transformer"},    // DiffSynth
     {"lora_transformer_", "transformer"},
     {"lycoris_", "transformer"},
     {"diffusion_model_", "transformer"},
@@ -29,6 +32,7 @@ constexpr auto kPrefixes = std::to_array<Pair>({
     {"lora_te1_", "text_encoder"},
     {"text_encoders_clip_l_transformer_", "text_encoder"},
     {"text_encoders_clip_h_transformer_", "text_encoder"},
+    {"text_encoders_umt5xxl_transformer_", "text_encoder"},
     {"", "text_encoder"},
     {"text_encoder_2_", "text_encoder_2"},
     {"lora_te2_", "text_encoder_2"},
@@ -73,7 +77,8 @@ std::string without_clip_prefix(const std::string& layer) {
 std::map<std::string, Target> single_file_targets(const std::string& part, const TensorTypes& tensors) {
   using namespace single_file;
   std::map<std::string, Target> targets;
-  const Network network = part == "unet" ? Network::Unet : Network::Flux;
+  const Network transformer = is_of_wan(tensors) ? Network::WanTransformer : Network::Flux;
+  const Network network = part == "unet" ? Network::Unet : transformer;
   for (const auto& [name, recipe] : translate_diffusers_names(network, tensors).recipes) {
     Target target{.part = part, .halves_swapped = recipe.transform == Transform::HalvesSwapped};
     for (const std::string& piece : recipe.pieces)

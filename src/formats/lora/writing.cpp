@@ -9,13 +9,13 @@
 #include "formats/lora/names.h"
 #include "formats/lora/peft_config.h"
 #include "formats/lora/trained_scales.h"
+#include "formats/lora/wan_layers.h"
 #include "formats/precision.h"
+#include "formats/single_file/contents.h"
 
 namespace brume {
 namespace lora {
 namespace {
-
-using Layers = std::map<std::string, LoraLayer>;
 
 struct Contents {
   Lora lora;  // under the scales that the file has
@@ -57,8 +57,7 @@ void add_output_projection(Layers& layers) {
   const auto attention = find(".self_attn.");
   if (attention == layers.end() || find(".out_proj") != layers.end()) return;
   const auto& [name, layer] = *attention;
-  layers[name.substr(0, name.rfind('.')) + ".out_proj"] = {
-      Array(layer.down.dtype(), layer.down.shape()), Array(layer.up.dtype(), layer.up.shape()), layer.scale};
+  layers[name.substr(0, name.rfind('.')) + ".out_proj"] = unchanging_like(layer);
 }
 
 // diffusers applies one alpha to all the attention layers of a UNet, whatever the file gives each.
@@ -130,7 +129,6 @@ void warn_of_layers_outside_blocks(const Layers& flux) {
 
 // sd-scripts has diffusers' names for SD 1 and 2, and those of single files for the models after them.
 Contents as_sd_scripts(const Lora& lora, const ModelShapes& model) {
-  if (model.empty()) fail("A LoRA cannot be written under kohya's names without its model.");
   if (lora.contains("transformer")) warn_of_layers_outside_blocks(lora.at("transformer"));
   const TensorTypes& denoiser = model.at(model.contains("transformer") ? "transformer" : "unet");
   const bool is_later = model.contains("transformer") || denoiser.contains("add_embedding.linear_1.weight");
@@ -145,8 +143,36 @@ Contents for_everywhere(const Lora& lora) {
   return kohya(lora, single_file, lora.contains("text_encoder_2"));
 }
 
+// ComfyUI knows Wan's layers only by their makers' names. diffusers reads alphas beside those in the blocks
+// alone, so the strength is folded into the weights.
+Contents wan_for_everywhere(const Lora& lora) {
+  Contents file{lora};
+  for (auto& [part, layers] : file.lora) {
+    Layers renamed;
+    for (auto& [name, layer] : layers)
+      renamed[is_denoiser(part) ? wan_name_of(name) : name] = layer = with_scale(layer, 1);
+    add_peft(file.tensors, is_denoiser(part) ? "diffusion_model" : "text_encoders.umt5xxl.transformer",
+             renamed);
+  }
+  return file;
+}
+
+Contents laid_out_for_wan(Lora lora, LoraLayout layout, const ModelShapes& model) {
+  Layers& layers = lora.at("transformer");
+  pair_image_layers(layers);
+  if (layout == LoraLayout::Peft) return peft(lora);
+  if (layout == LoraLayout::Kohya) fill_blocks(layers, model.at("transformer"));
+  warn_of_refused_layers(lora, layout);
+  return layout == LoraLayout::Kohya ? kohya(lora, model.at("transformer"), /*has_two_encoders=*/false)
+                                     : wan_for_everywhere(lora);
+}
+
 Contents laid_out(Lora lora, LoraLayout layout, const ModelShapes& model) {
+  if (layout == LoraLayout::Kohya && model.empty())
+    fail("A LoRA cannot be written under kohya's names without its model.");
   std::erase_if(lora, [](const auto& part) { return part.second.empty(); });
+  if (is_for_wan(lora) && (model.empty() || single_file::is_of_wan(model.at("transformer"))))
+    return laid_out_for_wan(std::move(lora), layout, model);
   if (layout == LoraLayout::Peft) return peft(lora);
   return layout == LoraLayout::Kohya ? as_sd_scripts(lora, model) : for_everywhere(lora);
 }

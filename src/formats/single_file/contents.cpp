@@ -25,13 +25,18 @@ constexpr auto kScheduleTables = std::to_array<std::string_view>(
 constexpr std::array kTrainingState{"model_ema.", "loss.", "first_stage_model.model_ema.",
                                     "first_stage_model.loss."};
 
+// The half of CLIP that Wan does not run, and the tokenizer that ComfyUI keeps as a tensor.
+bool is_unused_by_wan(const std::string& name) {
+  return name.starts_with("textual.") || name == "log_scale" || name.ends_with("spiece_model");
+}
+
 bool is_harmless(const std::string& name) {
   const auto begins = [&](const char* prefix) { return name.starts_with(prefix); };
   const bool of_second_encoder = begins("conditioner.embedders.1.");
   static const std::string unused_layer = std::format(".model.transformer.resblocks.{}.", kSd2TextLayers);
   return std::ranges::contains(kScheduleTables, name) || std::ranges::any_of(kTrainingState, begins) ||
          name == kVelocityMarker.tensor || name == kZeroSnrMarker.tensor || name.ends_with(".position_ids") ||
-         name.ends_with(".logit_scale") || name.ends_with(".attn_mask") ||
+         name.ends_with(".logit_scale") || name.ends_with(".attn_mask") || is_unused_by_wan(name) ||
          (!of_second_encoder && (name.contains(".text_projection") || name.contains(unused_layer)));
 }
 
@@ -52,6 +57,14 @@ Landmark landmark_of(std::optional<Network> network) {
       return {"ln_final.weight", {"text_model.final_layer_norm.weight", "final_layer_norm.weight"}};
     case Network::Flux:
       return {"vector_in.in_layer.weight", {"x_embedder.weight"}};
+    case Network::WanTransformer:
+      return {"head.modulation", {"condition_embedder.time_proj.weight"}};
+    case Network::WanVae:
+      return {"decoder.head.0.gamma", {"decoder.norm_out.gamma"}};
+    case Network::Umt5:
+      return {"blocks.0.pos_embedding.embedding.weight"};
+    case Network::ClipVision:
+      return {"cls_embedding"};
   }
   std::unreachable();
 }
@@ -103,16 +116,27 @@ std::map<std::string, StoredTensors> networks_in(const StoredTensors& file) {
                      file.where);
   }
   if (networks.empty()) {
-    fail<InputError>("{} holds no model of SD 1, SD 2, SDXL or Flux. Its {} tensors are:{}", file.where,
-                     file.types.size(), listed({std::from_range, std::views::keys(file.types)}));
+    fail<InputError>("{} holds no model of SD 1, SD 2, SDXL, Flux or Wan 2.1. Its {} tensors are:{}",
+                     file.where, file.types.size(), listed({std::from_range, std::views::keys(file.types)}));
   }
   if (!strangers.empty()) {
     fail<InputError>(
-        "{} has {} tensors that are no part of SD 1, SD 2, SDXL or Flux:{}\nIt is another kind of model, or "
-        "has additions that Brume does not implement.",
+        "{} has {} tensors that are no part of SD 1, SD 2, SDXL, Flux or Wan 2.1:{}\nIt is another kind of "
+        "model, or has additions that Brume does not implement.",
         file.where, strangers.size(), listed(strangers));
   }
   return networks;
+}
+
+StoredTensors network_in(const StoredTensors& file, const std::string& part) {
+  const auto networks = networks_in(file);
+  if (!networks.contains(part))
+    fail<InputError>("{} has no {}, only {:n}.", file.where, part, std::views::keys(networks));
+  return networks.at(part);
+}
+
+bool is_of_wan(const TensorTypes& network) {
+  return network.contains("patch_embedding.weight") || network.contains("decoder.norm_out.gamma");
 }
 
 bool is_adapter(const TensorTypes& tensors) {

@@ -9,8 +9,9 @@
 // Where a single file keeps what: the facts that reading and writing share.
 namespace brume::single_file {
 
-enum class Kind : std::uint8_t { Sd1, Sd2, Sdxl, Flux };
+enum class Kind : std::uint8_t { Sd1, Sd2, Sdxl, Flux, WanText, WanImage };
 
+[[nodiscard]] bool is_wan(std::optional<Kind> kind);
 [[nodiscard]] std::string_view name_of(Kind kind);  // "SD 1"
 
 // Of a diffusers model, by its model_index.json and, where that does not tell, its UNet's configuration.
@@ -41,7 +42,11 @@ inline constexpr Marker kZeroSnrMarker{"ztsnr", "rescale_betas_zero_snr", "true"
 inline constexpr Index kSd2TextLayers = 23;
 
 // Brume's files hold the text of each configuration as metadata: "brume.unet", "brume.scheduler".
-inline constexpr std::string_view kMetadataVersion = "1";
 [[nodiscard]] std::string metadata_key(std::string_view what);
+[[nodiscard]] Metadata metadata_of(const StoredModel& model);  // with none of its parts
+
+// The configuration of `what`, if the metadata of the file `where` has it.
+[[nodiscard]] std::optional<ModelConfig> recorded(const Metadata& metadata, const std::string& where,
+                                                  const std::string& what);
 
 }  // namespace brume::single_file

@@ -1,59 +1,17 @@
 #include "formats/single_file/names.h"
 
-#include <algorithm>
 #include <format>
-#include <optional>
 #include <ranges>
 #include <utility>
+
+#include "formats/single_file/wan_names.h"
 
 namespace brume::single_file {
 namespace {
 
-constexpr Index kMostBlocks = 32;  // levels of a network, and blocks of a level
-
-// Patterns, in which '#' is a number and '*' is "weight" or "bias". Where two rules have the same diffusers
-// names, both are read and the first is written.
-struct Rule {
-  std::vector<std::string> diffusers;
-  std::string single;
-  Transform transform = Transform::None;
-};
-using Rules = std::vector<Rule>;
-
-// The same prefix under both kinds of names.
-struct Place {
-  std::string diffusers;
-  std::string single;
-};
-
-void add(Rules& all, const Place& at, const Rules& inside) {
-  for (Rule rule : inside) {
-    for (std::string& piece : rule.diffusers) piece.insert(0, at.diffusers);
-    rule.single.insert(0, at.single);
-    all.push_back(std::move(rule));
-  }
-}
-
-// The tensors being translated, under either kind of names.
-struct Given {
-  const TensorTypes& tensors;
-  std::string Place::* side;
-
-  bool has(const Place& at) const {
-    const auto next = tensors.lower_bound(at.*side);
-    return next != tensors.end() && next->first.starts_with(at.*side);
-  }
-};
-
 const Rules kUnetResnet{{{"norm1.*"}, "in_layers.0.*"},          {{"conv1.*"}, "in_layers.2.*"},
                         {{"time_emb_proj.*"}, "emb_layers.1.*"}, {{"norm2.*"}, "out_layers.0.*"},
                         {{"conv2.*"}, "out_layers.3.*"},         {{"conv_shortcut.*"}, "skip_connection.*"}};
-
-Rules unchanged(std::initializer_list<const char*> patterns) {
-  Rules rules;
-  for (const char* pattern : patterns) rules.push_back({{pattern}, pattern});
-  return rules;
-}
 
 Rules spatial_transformer() {
   Rules rules = unchanged({"norm.*", "proj_in.*", "proj_out.*"});
@@ -214,65 +172,28 @@ Rules rules_of(Network network, const Given& given) {
       return open_clip_rules();
     case Network::Flux:
       return flux_rules();
+    case Network::WanTransformer:
+      return wan_transformer_rules();
+    case Network::WanVae:
+      return wan_vae_rules(given);
+    case Network::Umt5:
+      return umt5_rules();
+    case Network::ClipVision:
+      return clip_vision_rules();
   }
   std::unreachable();
-}
-
-using Wildcards = std::vector<std::string_view>;
-
-std::optional<Wildcards> match(std::string_view pattern, std::string_view name) {
-  Wildcards found;
-  for (const char letter : pattern) {
-    std::size_t length = name.starts_with(letter) ? 1 : 0;
-    if (letter == '#') length = std::min(name.find_first_not_of("0123456789"), name.size());
-    if (letter == '*') length = name == "weight" || name == "bias" ? name.size() : 0;
-    if (length == 0) return std::nullopt;
-    if (letter == '#' || letter == '*') found.push_back(name.substr(0, length));
-    name.remove_prefix(length);
-  }
-  return name.empty() ? std::optional(found) : std::nullopt;
-}
-
-std::string filled(std::string_view pattern, const Wildcards& wildcards) {
-  std::string name;
-  for (auto next = wildcards.begin(); const char letter : pattern)
-    name += letter == '#' || letter == '*' ? *next++ : std::string_view(&letter, 1);
-  return name;
-}
-
-// Adds the recipe of the first rule that has the name, if there is one.
-bool apply(const Rules& rules, const Given& given, const std::string& name, Translation& translation) {
-  for (const Rule& rule : rules) {
-    const auto patterns =
-        given.side == &Place::single ? std::span(&rule.single, 1) : std::span(rule.diffusers);
-    for (const std::string& pattern : patterns) {
-      const std::optional<Wildcards> wildcards = match(pattern, name);
-      if (!wildcards) continue;
-      Recipe recipe{.transform = rule.transform};
-      for (const std::string& piece : rule.diffusers) recipe.pieces.push_back(filled(piece, *wildcards));
-      translation.recipes[filled(rule.single, *wildcards)] = std::move(recipe);
-      return true;
-    }
-  }
-  return false;
-}
-
-Translation translate(Network network, const Given& given) {
-  const Rules rules = rules_of(network, given);
-  Translation translation;
-  for (const auto& [name, type] : given.tensors)
-    if (!apply(rules, given, name, translation)) translation.strangers.push_back(name);
-  return translation;
 }
 
 }  // namespace
 
 Translation translate_diffusers_names(Network network, const TensorTypes& tensors) {
-  return translate(network, {tensors, &Place::diffusers});
+  const Given given{tensors, &Place::diffusers};
+  return translate(rules_of(network, given), given);
 }
 
 Translation translate_single_file_names(Network network, const TensorTypes& tensors) {
-  return translate(network, {tensors, &Place::single});
+  const Given given{tensors, &Place::single};
+  return translate(rules_of(network, given), given);
 }
 
 }  // namespace brume::single_file

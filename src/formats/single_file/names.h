@@ -7,10 +7,14 @@
 namespace brume::single_file {
 
 enum class Network : std::uint8_t {
-  Unet,      // LDM's names, for SD 1, 2 and XL
-  Vae,       // LDM's names
-  OpenClip,  // the text encoder of SD 2, and the second of SDXL
-  Flux,      // Black Forest Labs' names
+  Unet,            // LDM's names, for SD 1, 2 and XL
+  Vae,             // LDM's names
+  OpenClip,        // the text encoder of SD 2, and the second of SDXL
+  Flux,            // Black Forest Labs' names
+  WanTransformer,  // this and the rest under the names of Wan's makers
+  WanVae,
+  Umt5,
+  ClipVision,
 };
 
 enum class Transform : std::uint8_t {
@@ -18,6 +22,7 @@ enum class Transform : std::uint8_t {
   Transposed,
   HalvesSwapped,  // along the first axis
   AsConvolution,  // [out, in] is stored as [out, in, 1, 1]
+  AsBatch,        // [width] and [tokens, width] are stored as [1, 1, width] and [1, tokens, width]
 };
 
 // One tensor of a single file: diffusers tensors joined along the first axis, and then transformed.

@@ -10,6 +10,7 @@
 #include "formats/single_file/layout.h"
 #include "formats/single_file/sizes.h"
 #include "formats/single_file/tensors.h"
+#include "formats/wan_folder.h"
 
 namespace brume::single_file {
 namespace {
@@ -30,6 +31,9 @@ constexpr auto kPublished = std::to_array<Published>({
     {"stabilityai/stable-diffusion-xl-base-1.0", Kind::Sdxl},
     {"black-forest-labs/FLUX.1-dev", Kind::Flux},
     kSchnell,
+    {"Wan-AI/Wan2.1-T2V-1.3B-Diffusers", Kind::WanText},
+    {"Wan-AI/Wan2.1-T2V-14B-Diffusers", Kind::WanText},
+    {"Wan-AI/Wan2.1-I2V-14B-480P-Diffusers", Kind::WanImage},
 });
 
 void refuse_image_inputs(const StoredTensors& denoiser, const std::string& first, const std::string& last) {
@@ -57,9 +61,24 @@ Kind kind_of_unet(const StoredTensors& unet) {
   return linear ? Kind::Sd2 : Kind::Sd1;
 }
 
+Kind kind_of_wan(const StoredTensors& transformer) {
+  if (transformer.types.contains("condition_embedder.image_embedder.norm1.weight")) return Kind::WanImage;
+  const std::string first = "patch_embedding.weight";
+  const Index in = extent_of(transformer, first, 1);
+  const Index patch = transformer.types.at(first).size() / extent_of(transformer, first, 0) / in;
+  if (in * patch > extent_of(transformer, "proj_out.weight", 0)) {
+    fail<InputError>(
+        "{} takes {} channels, more than it gives, and has no image encoder's layers. It is Wan 2.2's "
+        "image-to-video model or a control model, and Brume implements neither.",
+        transformer.where, in);
+  }
+  return Kind::WanText;
+}
+
 Kind recognise(const Networks& networks, const std::string& where) {
   if (networks.contains("unet")) return kind_of_unet(networks.at("unet"));
   if (networks.contains("transformer")) {
+    if (is_of_wan(networks.at("transformer").types)) return kind_of_wan(networks.at("transformer"));
     refuse_image_inputs(networks.at("transformer"), "x_embedder.weight", "proj_out.weight");
     return Kind::Flux;
   }
@@ -69,17 +88,21 @@ Kind recognise(const Networks& networks, const std::string& where) {
                    std::views::keys(networks));
 }
 
-std::optional<ModelFolder> given_base(const ModelSource& source, Kind kind) {
+std::optional<StoredModel> given_base(const ModelSource& source, Kind kind) {
   const auto* published = std::ranges::find(kPublished, source.base, &Published::name);
   if (source.base.empty() || (published != kPublished.end() && published->kind != kind)) return std::nullopt;
-  ModelFolder folder = ModelFolder::open(source.base, {.token = source.access.token});
+  const ModelFolder folder = ModelFolder::open(source.base, {.token = source.access.token});
+  if (wan_folder::is_one(folder)) {
+    StoredModel model = wan_folder::read(folder);
+    return kind_of(model) == kind ? std::optional(std::move(model)) : std::nullopt;
+  }
   const auto unet = [&] { return read_config(folder, "unet/config.json"); };
   if (kind_of(read_config(folder, "model_index.json"), unet) != kind) return std::nullopt;
-  return folder;
+  return read_model_folder(folder);
 }
 
 StoredModel open_base(const ModelSource& source, Kind kind, const Networks& networks) {
-  if (const auto folder = given_base(source, kind)) return read_model_folder(*folder);
+  if (auto given = given_base(source, kind)) return *std::move(given);
   const bool unguided =
       kind == Kind::Flux &&
       !networks.at("transformer").types.contains("time_text_embed.guidance_embedder.linear_1.weight");
@@ -96,28 +119,17 @@ StoredModel open_base(const ModelSource& source, Kind kind, const Networks& netw
   }
 }
 
-std::optional<ModelConfig> recorded(const StoredTensors& file, const std::string& what) {
-  const auto version = file.metadata.find(metadata_key("version"));
-  const auto text = file.metadata.find(metadata_key(what));
-  if (version == file.metadata.end() || text == file.metadata.end()) return std::nullopt;
-  if (version->second != kMetadataVersion) {
-    fail<InputError>("{} was written by a later Brume: its metadata has version {:.20}. Update Brume.",
-                     file.where, version->second);
-  }
-  return ModelConfig(text->second, std::format("{} (metadata {})", file.where, text->first));
-}
-
 StoredPart part_of(const StoredTensors& file, const StoredTensors& tensors, const std::string& which,
                    const StoredModel& similar) {
-  const std::optional<ModelConfig> config = recorded(file, which);
+  const std::optional<ModelConfig> config = recorded(file.metadata, file.where, which);
   return {config ? *config : with_sizes_of(tensors, which, similar.part(which).config),
           [tensors] { return tensors; }};
 }
 
 ModelConfig scheduler_of(const StoredTensors& file, Kind kind, const StoredModel& base) {
-  const std::optional<ModelConfig> own = recorded(file, "scheduler");
+  const std::optional<ModelConfig> own = recorded(file.metadata, file.where, "scheduler");
   ModelConfig scheduler = own.value_or(base.scheduler);
-  if (kind == Kind::Flux) return scheduler;
+  if (kind == Kind::Flux || is_wan(kind)) return scheduler;
   const auto is_marked = [&](const Marker& marker) {
     return file.types.contains(std::string(marker.tensor));
   };
@@ -142,7 +154,7 @@ StoredModel read_model(const StoredTensors& file, const ModelSource& source) {
 
   StoredModel model = base;
   model.name = file.where;
-  model.index = recorded(file, "model_index").value_or(base.index);
+  model.index = recorded(file.metadata, file.where, "model_index").value_or(base.index);
   for (const auto& [which, tensors] : networks) {
     if (!base.parts.contains(which))
       fail<InputError>("{} has a {}, but {} has no such part.", file.where, which, base.name);
@@ -153,24 +165,25 @@ StoredModel read_model(const StoredTensors& file, const ModelSource& source) {
   for (const auto& [which, part] : base.parts)
     if (!networks.contains(which)) borrowed += which + ", ";
   log::info("{} is a single file of {}. Its {}tokenizers{} come from {}.", file.where, name_of(kind),
-            borrowed, recorded(file, "scheduler") ? "" : ", scheduler and settings", base.name);
+            borrowed, recorded(file.metadata, file.where, "scheduler") ? "" : ", scheduler and settings",
+            base.name);
   model.scheduler = scheduler_of(file, kind, base);
   return model;
 }
 
 StoredPart read_part(const StoredTensors& file, const StoredModel& model, const std::string& which) {
-  const Networks networks = networks_in(file);
-  if (!networks.contains(which))
-    fail<InputError>("{} has no {}, only {:n}.", file.where, which, std::views::keys(networks));
+  const StoredTensors network = network_in(file, which);
+  if (is_of_wan(network.types) != is_wan(kind_of(model)))
+    fail<InputError>("{} is the {} of another family than that of {}.", file.where, which, model.name);
   if (which == "unet") {
-    const Kind kind = kind_of_unet(networks.at(which));
+    const Kind kind = kind_of_unet(network);
     if (kind != kind_of(model)) {
       fail<InputError>(
           "{} is a UNet of {}, and {} is of another family. Use the preset that it was made for.", file.where,
           name_of(kind), model.name);
     }
   }
-  return part_of(file, networks.at(which), which, model);
+  return part_of(file, network, which, model);
 }
 
 }  // namespace brume::single_file

@@ -1,8 +1,10 @@
 #include "formats/single_file/sizes.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
+#include "formats/single_file/contents.h"
 #include "formats/single_file/tensors.h"
 
 namespace brume::single_file {
@@ -34,8 +36,11 @@ class Survey {
   }
 
   // A layer's weight is [outputs, inputs, ...], and an embedding's [entries, width].
-  Index outputs(const std::string& layer) const { return extent_of(*tensors_, layer + ".weight", 0); }
-  Index inputs(const std::string& layer) const { return extent_of(*tensors_, layer + ".weight", 1); }
+  Index outputs(const std::string& layer) const { return extent(layer, 0); }
+  Index inputs(const std::string& layer) const { return extent(layer, 1); }
+  Index extent(const std::string& layer, std::size_t axis) const {
+    return extent_of(*tensors_, layer + ".weight", axis);
+  }
   bool is_linear(const std::string& layer) const {
     const auto weight = tensors_->types.find(layer + ".weight");
     return weight != tensors_->types.end() && weight->second.shape.size() == 2;
@@ -139,17 +144,30 @@ void fit_vae(Survey& survey) {
   survey.set("use_post_quant_conv", survey.has("post_quant_conv"));
 }
 
-void fit_clip(Survey& survey) {
+// What both halves of CLIP have. `model` is "text_model" or "vision_model".
+void fit_clip_layers(Survey& survey, const std::string& model, const std::string& projection) {
   const ModelConfig before = survey.config();
   const Index head_size = before.integer("hidden_size", 512) / before.integer("num_attention_heads", 8);
-  const Index width = survey.inputs("text_model.embeddings.token_embedding");
+  const Index width = survey.inputs(model + ".embeddings.position_embedding");
   survey.set("hidden_size", width);
   survey.set("num_attention_heads", std::max<Index>(width / std::max<Index>(head_size, 1), 1));
+  survey.set("num_hidden_layers", survey.count(model + ".encoder.layers"));
+  survey.set("intermediate_size", survey.outputs(model + ".encoder.layers.0.mlp.fc1"));
+  if (survey.has(projection)) survey.set("projection_dim", survey.outputs(projection));
+}
+
+void fit_clip(Survey& survey) {
+  fit_clip_layers(survey, "text_model", "text_projection");
   survey.set("vocab_size", survey.outputs("text_model.embeddings.token_embedding"));
   survey.set("max_position_embeddings", survey.outputs("text_model.embeddings.position_embedding"));
-  survey.set("num_hidden_layers", survey.count("text_model.encoder.layers"));
-  survey.set("intermediate_size", survey.outputs("text_model.encoder.layers.0.mlp.fc1"));
-  if (survey.has("text_projection")) survey.set("projection_dim", survey.outputs("text_projection"));
+}
+
+void fit_clip_vision(Survey& survey) {
+  fit_clip_layers(survey, "vision_model", "visual_projection");
+  const Index patch = survey.extent("vision_model.embeddings.patch_embedding", 2);
+  const Index patches = survey.outputs("vision_model.embeddings.position_embedding") - 1;
+  survey.set("patch_size", patch);
+  survey.set("image_size", patch * std::lround(std::sqrt(patches)));
 }
 
 void fit_t5(Survey& survey) {
@@ -176,6 +194,45 @@ void fit_flux(Survey& survey) {
   survey.set("guidance_embeds", survey.has("time_text_embed.guidance_embedder"));
 }
 
+// Shapes do not show heads, which keep their size.
+void fit_wan_transformer(Survey& survey) {
+  const std::string patches = "patch_embedding";
+  const Shape patch{survey.extent(patches, 2), survey.extent(patches, 3), survey.extent(patches, 4)};
+  const Index width = survey.outputs(patches);
+  survey.set("patch_size", patch);
+  survey.set("in_channels", survey.inputs(patches));
+  survey.set("out_channels", survey.outputs("proj_out") / element_count(patch));
+  survey.set("num_attention_heads", width / survey.config().integer("attention_head_dim", 128));
+  survey.set("num_layers", survey.count("blocks"));
+  survey.set("ffn_dim", survey.outputs("blocks.0.ffn.net.0.proj"));
+  survey.set("cross_attn_norm", survey.has("blocks.0.norm2"));
+  survey.set("freq_dim", survey.inputs("condition_embedder.time_embedder.linear_1"));
+  survey.set("text_dim", survey.inputs("condition_embedder.text_embedder.linear_1"));
+  if (!survey.has("condition_embedder.image_embedder")) return;
+  survey.set("image_dim", survey.inputs("condition_embedder.image_embedder.ff.net.0.proj"));
+  survey.set("added_kv_proj_dim", width);
+}
+
+// The encoder is one row of layers, in which a downsampler ends each level but the last.
+void fit_wan_vae(Survey& survey) {
+  const Index base = survey.outputs("encoder.conv_in");
+  const Index layers = survey.count("encoder.down_blocks");
+  Counts multiples;
+  std::vector<bool> halves_frames;
+  for (Index i = 0; i < layers; ++i) {
+    const std::string layer = std::format("encoder.down_blocks.{}.", i);
+    if (!survey.has(layer + "resample")) continue;
+    multiples.push_back(survey.outputs(layer + "resample.1") / base);
+    halves_frames.push_back(survey.has(layer + "time_conv"));
+  }
+  multiples.push_back(survey.inputs("encoder.conv_out") / base);
+  survey.set("base_dim", base);
+  survey.set("dim_mult", multiples);
+  survey.set("temperal_downsample", halves_frames);
+  survey.set("num_res_blocks", layers / std::ssize(multiples));
+  survey.set("z_dim", survey.inputs("decoder.conv_in"));
+}
+
 }  // namespace
 
 ModelConfig with_sizes_of(const StoredTensors& tensors, const std::string& part, const ModelConfig& similar) {
@@ -184,10 +241,12 @@ ModelConfig with_sizes_of(const StoredTensors& tensors, const std::string& part,
   if (part == "unet") {
     fit_unet(survey);
   } else if (part == "transformer") {
-    fit_flux(survey);
+    is_of_wan(tensors.types) ? fit_wan_transformer(survey) : fit_flux(survey);
   } else if (part == "vae") {
-    fit_vae(survey);
-  } else if (similar.string("model_type", "") == "t5") {
+    is_of_wan(tensors.types) ? fit_wan_vae(survey) : fit_vae(survey);
+  } else if (part == "image_encoder") {
+    fit_clip_vision(survey);
+  } else if (similar.string("model_type", "").ends_with("t5")) {
     fit_t5(survey);
   } else {
     fit_clip(survey);

@@ -10,6 +10,8 @@
 namespace brume::single_file {
 namespace {
 
+constexpr std::size_t kBatchAxes = 3;
+
 const TensorType& type_of(const StoredTensors& tensors, const std::string& name) {
   const auto found = tensors.types.find(name);
   if (found == tensors.types.end()) fail<InputError>("{} lacks the tensor {}.", tensors.where, name);
@@ -41,6 +43,11 @@ TensorType transformed_type(const StoredTensors& tensors, const std::string& nam
   TensorType type = type_of(tensors, name);
   if (transform == Transform::None) return type;
   const Index rows = extent_of(tensors, name, 0);
+  if (transform == Transform::AsBatch) {
+    while (type.shape.size() > 1 && type.shape.front() == 1) type.shape.erase(type.shape.begin());
+    if (type.shape.size() >= kBatchAxes) misshapen(tensors, name);
+    return type;
+  }
   if (transform == Transform::HalvesSwapped) {
     if (rows % 2 != 0) misshapen(tensors, name);
     return type;
@@ -55,6 +62,8 @@ TensorType transformed_type(const StoredTensors& tensors, const std::string& nam
 TensorType joined_type(const StoredTensors& diffusers, const Recipe& recipe) {
   TensorType type = transformed_type(diffusers, recipe.pieces.front(), recipe.transform);
   if (recipe.transform == Transform::AsConvolution) type.shape.append_range(Shape{1, 1});
+  if (recipe.transform == Transform::AsBatch)
+    type.shape.insert(type.shape.begin(), kBatchAxes - type.shape.size(), 1);
   if (recipe.pieces.size() == 1) return type;
   Index rows = 0;
   for (const std::string& piece : recipe.pieces) {

@@ -9,6 +9,7 @@
 #include "formats/single_file/contents.h"
 #include "formats/single_file/layout.h"
 #include "formats/single_file/tensors.h"
+#include "formats/tensor_names.h"
 
 namespace brume::single_file {
 namespace {
@@ -54,16 +55,19 @@ void complete_open_clip(Plan& plan, const std::string& prefix, const StoredTenso
   }
 }
 
-void add_section(Plan& plan, const Section& section, StoredTensors tensors, Kind kind) {
+StoredTensors translated(const Section& section, const StoredTensors& tensors) {
   const Translation translation = translate_diffusers_names(*section.network, tensors.types);
   if (!translation.strangers.empty()) {
     fail<InputError>("{} has {} tensors that a single file has no place for:{}", tensors.where,
                      translation.strangers.size(), listed(translation.strangers));
   }
   if (tensors.types.empty()) fail<InputError>("{} has no tensors.", tensors.where);
-  if (!section.written_under_diffusers_names) tensors = joined(tensors, translation);
+  return section.written_under_diffusers_names ? tensors : joined(tensors, translation);
+}
+
+void add_section(Plan& plan, const Section& section, const StoredTensors& tensors, Kind kind) {
   const std::string prefix(section.prefix);
-  const auto shared = std::make_shared<const StoredTensors>(std::move(tensors));
+  const auto shared = std::make_shared<const StoredTensors>(translated(section, tensors));
   for (const auto& [name, type] : shared->types)
     plan.add(prefix + name, type, [shared, name] { return shared->read(name); });
   if (section.network == Network::OpenClip && !section.written_under_diffusers_names)
@@ -71,6 +75,13 @@ void add_section(Plan& plan, const Section& section, StoredTensors tensors, Kind
 }
 
 }  // namespace
+
+StoredTensors under_wan_names(const StoredModel& model, std::string_view part) {
+  // Wan's networks alone are the last sections.
+  const Section& section = std::ranges::find_last(sections(), part, &Section::part).front();
+  return renamed(translated(section, model.part(std::string(part)).tensors()),
+                 [&](const std::string& name) { return std::string(section.prefix) + name; });
+}
 
 bool is_written(std::string_view part, const StoredModel& model) {
   return std::ranges::any_of(sections(), [&, kind = kind_of(model)](const Section& section) {
@@ -80,13 +91,12 @@ bool is_written(std::string_view part, const StoredModel& model) {
 
 void write_model(const StoredModel& model, const Path& file) {
   const std::optional<Kind> kind = kind_of(model);
-  if (!kind) model.index.refuse("_class_name", "only SD 1, SD 2, SDXL and Flux are written as single files");
+  if (!kind)
+    model.index.refuse("_class_name", "only SD 1, SD 2, SDXL, Flux and Wan are written as single files");
 
   Plan plan;
-  Metadata metadata{{"format", "pt"},
-                    {metadata_key("version"), std::string(kMetadataVersion)},
-                    {metadata_key("model_index"), model.index.text()},
-                    {metadata_key("scheduler"), model.scheduler.text()}};
+  Metadata metadata = metadata_of(model);
+  metadata["format"] = "pt";
   for (const Section& section : sections()) {
     if (!std::ranges::contains(section.written_for, *kind)) continue;
     const StoredPart& part = model.part(std::string(section.part));
@@ -98,8 +108,9 @@ void write_model(const StoredModel& model, const Path& file) {
     plan.add(std::string(kVelocityMarker.tensor), nothing);
   if (model.scheduler.flag(kZeroSnrMarker.key, false)) plan.add(std::string(kZeroSnrMarker.tensor), nothing);
 
-  if (kind == Kind::Flux)
-    log::info("A single file of Flux is the transformer alone. The text encoders and the VAE are left out.");
+  if (!is_written("vae", model))
+    log::info("A single file of {} is the transformer alone. The encoders and the VAE are left out.",
+              name_of(*kind));
   write_safetensors(
       file, plan.types, [&](const std::string& name) { return plan.sources.at(name)(); }, metadata);
 }
