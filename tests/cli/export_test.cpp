@@ -146,6 +146,7 @@ TEST(PublishedShapes, AreThoseOfThePublishedConfigurations) {
                                                                            {"SDXL", {"sdxl", "sdxl"}},
                                                                            {"Flux", {"flux-dev", "flux"}}};
   for (const auto& [name, shapes] : published_shapes()) {
+    if (name.starts_with("Wan")) continue;  // whose sizes test_lora_files.py takes from diffusers
     const auto& [published, tiny] = folders.at(name);
     StoredModel model = open_model({*models / published});
     model.tokenizers = open_model({fixture("models/" + tiny)}).tokenizers;

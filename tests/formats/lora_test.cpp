@@ -51,6 +51,17 @@ ModelShapes flux() {
           {"text_encoder_2", weights({{"encoder.block.0.layer.0.SelfAttention.q", {4, 4}}})}};
 }
 
+ModelShapes wan() {
+  return {{"transformer", weights({{"patch_embedding", {4, 3, 1, 2, 2}},
+                                   {"condition_embedder.time_proj", {24, 4}},
+                                   {"blocks.0.attn1.to_q", {4, 4}},
+                                   {"blocks.0.attn2.to_k", {4, 4}},
+                                   {"blocks.0.attn2.add_k_proj", {4, 4}},
+                                   {"blocks.0.attn2.add_v_proj", {4, 4}},
+                                   {"blocks.0.ffn.net.2", {4, 6}},
+                                   {"proj_out", {12, 4}}})}};
+}
+
 Array noise(const Shape& shape) {
   static std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed): the same on every run
   std::vector<float> values(element_count(shape));
@@ -109,9 +120,37 @@ StoredTensors written(const TempFolder& folder, const Lora& lora, LoraLayout lay
   return open_lora_file(folder.path());
 }
 
+TEST(Lora, WansIsReadUnderTheNamesOfEachTrainer) {
+  for (const auto* stem :
+       {"transformer.blocks.0.attn1.to_q", "base_model.model.blocks.0.attn1.to_q",
+        "diffusion_model.blocks.0.self_attn.q", "lora_unet_blocks_0_self_attn_q",
+        "lora_unet__blocks_0_self_attn_q", "blocks.0.self_attn.q", "pipe.dit.blocks.0.self_attn.q"}) {
+    const std::string name = stem;
+    const Arrays file = factors(name + ".lora_A.default.weight", name + ".lora_B.default.weight");
+    EXPECT_THAT(read_lora(in_memory(file), wan()).at("transformer"), ElementsAre(Key("blocks.0.attn1.to_q")))
+        << stem;
+  }
+  Arrays distilled = peft_factors("diffusion_model.blocks.0.self_attn.q");
+  distilled["diffusion_model.blocks.0.self_attn.q.diff_b"] = noise({4});
+  EXPECT_TRUE(refuses([&] { std::ignore = read_lora(in_memory(distilled), wan()); }, {"diff_b", "bias"}));
+}
+
+TEST(Lora, WansIsWrittenWithTheLayersThatDiffusersInsistsOn) {
+  const TempFolder folder;
+  const Lora keys{{"transformer", {{"blocks.0.attn2.add_k_proj", {noise({2, 4}), noise({4, 2}), 1.5}}}}};
+  const std::string stem = "diffusion_model.blocks.0.cross_attn.";
+  EXPECT_THAT(written(folder, keys, LoraLayout::Everywhere, {}).types,
+              ElementsAre(Key(stem + "k_img.lora_A.weight"), Key(stem + "k_img.lora_B.weight"),
+                          Key(stem + "v_img.lora_A.weight"), Key(stem + "v_img.lora_B.weight")));
+  const StoredTensors kohya = written(folder, keys, LoraLayout::Kohya, wan());
+  EXPECT_EQ(kohya.types.size(), 5 * 3);
+  EXPECT_EQ(kohya.types.at("lora_unet_blocks_0_ffn_2.lora_down.weight").shape, (Shape{2, 6}));
+  EXPECT_THAT(read_lora(kohya, wan()).at("transformer"), ElementsAre(Key("blocks.0.attn2.add_k_proj")));
+}
+
 TEST(Lora, EveryLayoutReturnsTheFactorsAsTrainedAndHasTheirChangeWithoutOurMetadata) {
   const TempFolder folder;
-  for (const ModelShapes& model : {sd(), sdxl(), flux()}) {
+  for (const ModelShapes& model : {sd(), sdxl(), flux(), wan()}) {
     const Lora trained = random_lora(model);
     for (const auto layout : {LoraLayout::Peft, LoraLayout::Kohya, LoraLayout::Everywhere}) {
       StoredTensors stored = written(folder, trained, layout, model);

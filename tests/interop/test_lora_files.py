@@ -10,7 +10,7 @@ import torch
 from conftest import FIXTURES
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from test_export import FAMILIES, FLUX_WIDTH, export, load, weights_of
+from test_export import FAMILIES, FLUX_WIDTH, WAN, export, load, weights_of
 
 PRESETS = {"sd1": "sd15", "sd2": "sd21", "sdxl": "sdxl", "flux": "flux-dev"}
 LAYOUTS = {"everywhere": [], "peft": ["--format", "peft"], "kohya": ["--format", "kohya"]}
@@ -169,7 +169,77 @@ def test_mixed_ranks_and_alphas_on_every_layer_survive_conversion(tmp_path, fami
     assert_same_changes(changes_in(with_lora(family, ours)), expected)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", WAN)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_wans_layers_survive_conversion(tmp_path, family, layout):
+    expected = save_with_diffusers(
+        family, tmp_path / "theirs", lambda name: layout != "kohya" or "blocks." in name
+    )
+    ours = export(
+        tmp_path / "theirs", tmp_path / "ours.safetensors", "--base", FIXTURES / family, *LAYOUTS[layout]
+    )
+    assert_same_changes(changes_by_merging(family, ours, tmp_path / "merged"), expected)
+    assert_same_changes(changes_in(with_lora(family, ours)), expected)
+
+
+@pytest.mark.parametrize("family", WAN)
+def test_a_trained_lora_of_wan_has_its_strength_in_diffusers_and_by_comfyuis_rules(
+    brume, tmp_path, photos, family
+):
+    model = {"pretrained_model_name_or_path": FIXTURES / family, "height": 32, "width": 32, "num_frames": 1}
+    training = {"lora_rank": 2, "lora_alpha": 3, "learning_rate": 0.02, "max_train_steps": 3}
+    brume("train", "wan-t2v-1.3b", train_data_dir=photos, run_name="a", **model, **training)
+    file = tmp_path / "runs/a/lora.safetensors"
+    assert_same_changes(
+        changes_in(with_lora(family, file)), changes_by_merging(family, file, tmp_path / "merged")
+    )
+
+    # ComfyUI looks for each weight's name in the checkpoint after "diffusion_model.", and without an alpha
+    # adds the factors' product.
+    weights = load_file(export(FIXTURES / family, tmp_path / "before.safetensors"))
+    lora = load_file(file)
+    for key in weights:
+        stem = "diffusion_model." + key.removesuffix(".weight")
+        if f"{stem}.lora_B.weight" in lora:
+            weights[key] += lora.pop(f"{stem}.lora_B.weight") @ lora.pop(f"{stem}.lora_A.weight")
+    assert not lora
+    merged = export(tmp_path / "runs/a", tmp_path / "after.safetensors", "--format", "single-file")
+    torch.testing.assert_close(load_file(merged), weights)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_lora_for_text_to_video_applies_to_image_to_video(tmp_path, layout):
+    text, image = WAN
+    expected = save_with_diffusers(text, tmp_path / "theirs", lambda name: name.startswith("blocks.0."))
+    ours = export(
+        tmp_path / "theirs", tmp_path / "ours.safetensors", "--base", FIXTURES / image, *LAYOUTS[layout]
+    )
+    assert_same_changes(changes_by_merging(image, ours, tmp_path / "merged"), expected)
+    assert_same_changes(changes_in(with_lora(image, ours)), expected)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"num_attention_heads": 12, "ffn_dim": 8960, "num_layers": 30},
+        {},
+        {"in_channels": 36, "image_dim": 1280, "added_kv_proj_dim": 5120},
+    ],
+)
+def test_a_lora_for_a_published_wan_is_converted_without_its_base(tmp_path, sizes):
+    with torch.device("meta"):
+        transformer = diffusers.WanTransformer3DModel(**sizes)
+    lora = {}
+    for name, layer in transformer.named_modules():
+        if isinstance(layer, torch.nn.Linear):
+            lora[f"transformer.{name}.lora_A.weight"] = torch.randn(1, layer.in_features)
+            lora[f"transformer.{name}.lora_B.weight"] = torch.randn(layer.out_features, 1)
+    save_file(lora, tmp_path / "theirs.safetensors")
+    ours = load_file(export(tmp_path / "theirs.safetensors", tmp_path / "ours.safetensors"))
+    torch.testing.assert_close(diffusers.WanPipeline.lora_state_dict(ours), lora, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES + WAN)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_lora_of_queries_and_values_alone_survives_conversion(tmp_path, family, layout):
     endings = ("to_q", "to_v", "q_proj", "v_proj")
@@ -190,7 +260,8 @@ def test_a_pickle_without_alphas_has_the_strength_that_diffusers_gives_it(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("family", "part"), [("sd1", "unet"), ("sd2", "text_encoder"), ("flux", "transformer")]
+    ("family", "part"),
+    [("sd1", "unet"), ("sd2", "text_encoder"), ("flux", "transformer"), (WAN[1], "transformer")],
 )
 @pytest.mark.parametrize(("safetensors", "rslora"), [(True, False), (False, True)])
 def test_a_folder_that_peft_saved_is_read_with_its_settings(tmp_path, family, part, safetensors, rslora):
