@@ -78,7 +78,7 @@ void add_section(Plan& plan, const Section& section, const StoredTensors& tensor
 
 StoredTensors under_wan_names(const StoredModel& model, std::string_view part) {
   // Wan's networks alone are the last sections.
-  const Section& section = std::ranges::find_last(sections(), part, &Section::part).front();
+  const Section section = std::ranges::find_last(sections(), part, &Section::part).front();
   return renamed(translated(section, model.part(std::string(part)).tensors()),
                  [&](const std::string& name) { return std::string(section.prefix) + name; });
 }
