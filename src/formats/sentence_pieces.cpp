@@ -159,9 +159,13 @@ std::string SentencePieces::normalized(std::string_view text) const {
 void SentencePieces::encode(std::string_view normalized_text, TokenIds& ids) const {
   const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(normalized_text);
   for (int start = 0, end = 0; end <= wide.length(); ++end) {
-    if (end < wide.length() && u_isUWhiteSpace(wide[end]) == 0) continue;
-    if (end > start) library_->add_word("▁" + utf8(wide.tempSubStringBetween(start, end)), ids);
-    start = end + 1;
+    const bool is_mark = wide[end] == u'▁';  // which starts a word, as a space does
+    if (end < wide.length() && !is_mark && u_isUWhiteSpace(wide[end]) == 0) continue;
+    if (end > start) {
+      const std::string word = utf8(wide.tempSubStringBetween(start, end));
+      library_->add_word(word.starts_with("▁") ? word : "▁" + word, ids);
+    }
+    start = is_mark ? end : end + 1;
   }
 }
 

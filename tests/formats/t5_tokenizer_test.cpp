@@ -20,6 +20,7 @@ T5Tokenizer small() {
 
 TEST(T5Tokenizer, WordsBecomeTheirLikeliestPiecesAndAreEndedAndPadded) {
   EXPECT_THAT(small().encode(" ab\u00a0\tb ", 7), ElementsAre(6, 5, 3, 5, 1, 0, 0));
+  EXPECT_THAT(small().encode("▁▁a▁a", 4), ElementsAre(3, 6, 6, 1));
   EXPECT_THAT(small().encode("", 2), ElementsAre(1, 0));
   EXPECT_THAT(small().encode("a??a\xff", 5), ElementsAre(6, 2, 4, 2, 1));
 }

@@ -119,7 +119,7 @@ TEST_F(WanFiles, AVaeIsTakenFromAnyLayoutButOnlyForWan) {
 }
 
 TEST_F(WanFiles, OtherModelsOfWanAreToldForWhatTheyAre) {
-  EXPECT_TRUE(is_refused(tensors_of("wan/i2v"), "Wan-AI/Wan2.1-I2V-14B-480P-Diffusers"));
+  EXPECT_TRUE(is_refused(tensors_of("wan/i2v"), "Wan-AI/Wan2.1-I2V-14B-720P-Diffusers"));
   Arrays tensors = tensors_of("wan/t2v");
   EXPECT_TRUE(is_refused(tensors, "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"));
   tensors["patch_embedding.weight"] = Array(DType::F32, {28, 10, 1, 2, 2});

@@ -1,13 +1,18 @@
-"""The ids that training sees, on CLIP's and T5's real vocabularies, against transformers'."""
+"""The ids that training sees, on CLIP's and T5's real vocabularies and on one of UMT5's make, against
+transformers'."""
 
 import json
 import random
 import shutil
 
+import ftfy
 import pytest
+import sentencepiece
+import tokenizers
 import torch
 import transformers
 from conftest import FIXTURES
+from diffusers.pipelines.wan.pipeline_wan import prompt_clean
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -20,6 +25,7 @@ PIECES = [
     *"😀 👩‍👩‍👧 🇯🇵 ❤️ 👍🏽 © → €5 <|endoftext|> <|STARTOFTEXT|> <|EndOfText|> </w>".split(),
     *"! !!! ?! ... , ; (masterpiece:1.2) [x] “quoted” it’s — _ # @ \\ / ' \"".split(),
     *"</s> <pad> <unk> <extra_id_0> <extra_id_99> <extra_id_100> ▁ ▁▁a 000000 ------".split(),
+    *"色调艳丽，过曝（字幕）！ &amp;amp; &lt;b&gt; &eacute; &#8217; &#x1F600; &copy R&D &nbsp; &hellip; ŉ ĳ ﬅ".split(),
     *["\u00a0", "\u3000", "\u200b", "\u2028", "\u0085", "\u00ad", "\x0b", "\x1f", "\x7f", "\ufeff"],
 ]
 SCRIPTS = [
@@ -62,8 +68,8 @@ def copy_with_tokenizer(family, model, name, *sources):
     return model
 
 
-def assert_same_ids(brume, folder, tokenizer, preset, tensor, **options):
-    captions = make_captions(tokenizer.get_vocab())
+def assert_same_ids(brume, folder, tokenizer, preset, tensor, captions=None, clean=str, **options):
+    captions = captions or make_captions(tokenizer.get_vocab())
     (folder / "data").mkdir()
     Image.new("RGB", (16, 16)).save(folder / "data/a.png")
     rows = (json.dumps({"file_name": "a.png", "text": caption}) for caption in captions)
@@ -73,19 +79,22 @@ def assert_same_ids(brume, folder, tokenizer, preset, tensor, **options):
         preset,
         pretrained_model_name_or_path="model",
         train_data_dir="data",
-        resolution=16,
         per_device_batch_size=100,
         gradient_accumulation_steps=COUNT // 100,
         max_train_steps=1,
         enable_data_shuffling=False,
         cache_latents_text_encoder_outputs=False,
         dump_dir="dump",
-        **options,
+        **(options if "height" in options else options | {"resolution": 16}),
     )
 
     ours = load_file(folder / "dump/step-0.safetensors")[tensor]
     theirs = tokenizer(
-        captions, padding="max_length", max_length=LENGTH, truncation=True, return_tensors="pt"
+        list(map(clean, captions)),
+        padding="max_length",
+        max_length=LENGTH,
+        truncation=True,
+        return_tensors="pt",
     ).input_ids
     assert ours.shape == theirs.shape == (COUNT, LENGTH)
     assert [
@@ -118,3 +127,44 @@ def test_t5_ids_match_transformers(brume, tmp_path, external_data, resaved):
     config = transformers.T5Config.from_pretrained(model / "text_encoder_2", vocab_size=len(tokenizer))
     transformers.T5EncoderModel(config).save_pretrained(model / "text_encoder_2")
     assert_same_ids(brume, tmp_path, tokenizer, "flux-dev", "token_ids_2", max_caption_tokens=LENGTH)
+
+
+def write_umt5_tokenizer(folder, captions, byte_fallback):
+    """Gives transformers' T5Tokenizer of it, with the <unk> and the bytes that this class overlooks."""
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(captions),
+        model_prefix=folder / "spiece",
+        vocab_size=3000,
+        character_coverage=0.98,
+        normalization_rule_name="identity",
+        byte_fallback=True,
+        pad_id=0,
+        eos_id=1,
+        bos_id=2,
+        unk_id=3,
+        minloglevel=2,
+    )
+    tokenizer = transformers.T5Tokenizer.from_pretrained(folder)
+    pieces = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["vocab"]
+    tokenizer.backend_tokenizer.model = tokenizers.models.Unigram(list(map(tuple, pieces)), 3, byte_fallback)
+    return tokenizer
+
+
+@pytest.mark.parametrize(
+    ("files", "byte_fallback"),
+    [(["spiece.model"], True), (["tokenizer.json"], True), (["spiece.model", "tokenizer.json"], False)],
+)
+def test_wans_ids_match_diffusers(brume, tmp_path, files, byte_fallback):
+    model = shutil.copytree(FIXTURES / "../wan/t2v", tmp_path / "model")
+    captions = [
+        caption if ftfy.fix_text(caption) == ftfy.fix_text(caption, fix_encoding=False) else "wrongly encoded"
+        for caption in (text.replace("Ã©", "") for text in make_captions(PIECES))
+    ]
+    tokenizer = write_umt5_tokenizer(model / "tokenizer", captions, byte_fallback)
+    tokenizer.save_pretrained(model / "tokenizer")
+    for file in {"spiece.model", "tokenizer.json"} - set(files):
+        (model / "tokenizer" / file).unlink()
+    config = transformers.UMT5Config.from_pretrained(model / "text_encoder", vocab_size=len(tokenizer))
+    transformers.UMT5EncoderModel(config).save_pretrained(model / "text_encoder")
+    sizes = {"height": 16, "width": 16, "num_frames": 1, "max_caption_tokens": LENGTH}
+    assert_same_ids(brume, tmp_path, tokenizer, "wan-t2v-1.3b", "token_ids", captions, prompt_clean, **sizes)

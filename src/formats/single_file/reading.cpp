@@ -33,7 +33,7 @@ constexpr auto kPublished = std::to_array<Published>({
     kSchnell,
     {"Wan-AI/Wan2.1-T2V-1.3B-Diffusers", Kind::WanText},
     {"Wan-AI/Wan2.1-T2V-14B-Diffusers", Kind::WanText},
-    {"Wan-AI/Wan2.1-I2V-14B-480P-Diffusers", Kind::WanImage},
+    {"Wan-AI/Wan2.1-I2V-14B-720P-Diffusers", Kind::WanImage},
 });
 
 void refuse_image_inputs(const StoredTensors& denoiser, const std::string& first, const std::string& last) {
