@@ -119,6 +119,13 @@ class Loader {
     for (const Declaration& option : declarations())
       if (option.key.starts_with("synthetic_"))
         needs(option.key, options_.dataset_type == Options::DatasetType::Synthetic, "dataset_type=synthetic");
+    for (const auto* key :
+         {"eval_data_dir", "eval_max_number_of_samples_in_bucket", "enable_generate_video_for_eval"})
+      needs(key, options_.eval_every.has_value(), "eval_every");
+    for (const auto* key : {"timesteps_list", "num_eval_samples"})
+      needs(key, options_.eval_every || options_.split_eval || options_.enable_eval_timesteps,
+            "eval_every, split_eval or enable_eval_timesteps");
+    needs("stream_weights", !options_.train_text_encoder, "train_text_encoder=false");
     needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
   }
 
@@ -129,6 +136,12 @@ class Loader {
     };
     if (presets_model_ != options_.pretrained_model_name_or_path)
       suggest("base_model", options_.base_model, presets_model_);
+    if (options_.given("resolution")) {  // in place of a preset's size
+      for (auto [key, side] : {std::pair{"height", &options_.height}, {"width", &options_.width}})
+        suggest(key, *side, std::nullopt);
+    }
+    if (options_.split_eval && options_.tfrecords_dir && !options_.eval_data_dir)
+      options_.eval_data_dir = *options_.tfrecords_dir / "eval_timesteps";
     if (options_.trains_lora()) {
       suggest("learning_rate", options_.learning_rate, 1e-4);
       suggest("text_encoder_learning_rate", options_.text_encoder_learning_rate, 5e-5);
@@ -233,7 +246,17 @@ void check_fine_tuning(const Options& options) {
         "instance_prompt and class_prompt are for DreamBooth. Set instance_data_dir to its pictures.");
 }
 
+void check_evaluation(const Options& options) {
+  if (options.eval_every && !options.eval_data_dir)
+    fail<InputError>("eval_every is set, but there is nothing to evaluate on. Set eval_data_dir.");
+  if (options.early_stopping_patience && !options.eval_every)
+    fail<InputError>("early_stopping_patience counts evaluations, but there are none. Set eval_every.");
+  if (options.timesteps_list.empty())
+    fail<InputError>("timesteps_list is empty. Give it at least one timestep.");
+}
+
 void check_consistency(const Options& options) {
+  check_evaluation(options);
   check_lightning(options);
   check_fine_tuning(options);
   if (options.pretrained_model_name_or_path.empty()) {
@@ -313,7 +336,9 @@ std::vector<OptionChange> training_changes(const Options& before, const Options&
   std::vector<OptionChange> changes;
   for (const Declaration& option : declarations()) {
     const bool is_length = option.key == "max_train_steps" || option.key == "num_train_epochs";
-    const bool counts = is_length ? length_counts : option.role == Declaration::Role::Training;
+    const bool is_size_of_clips = before.num_frames > 1 && (option.key == "height" || option.key == "width");
+    const bool counts =
+        is_length ? length_counts : is_size_of_clips || option.role == Declaration::Role::Training;
     if (counts && option.write(before) != option.write(after))
       changes.push_back({std::string(option.key), option.write(before), option.write(after)});
   }

@@ -42,9 +42,7 @@ const Program& Compiled::prepare(const TensorTypes& arguments) {
 }
 
 Readings Compiled::start(const Arrays& arguments) {
-  TensorTypes types;
-  for (const auto& [name, values] : arguments) types[name] = values.type();
-  const Version& version = version_for(types);
+  const Version& version = version_for(types_of(arguments));
   for (const auto& [name, values] : arguments)
     engine_->write(name_ + "/in/" + name, values, batch_first(values.shape()));
   version.program->run();
@@ -56,6 +54,12 @@ Readings Compiled::start(const Arrays& arguments) {
 }
 
 Arrays Compiled::operator()(const Arrays& arguments) { return wait_for(start(arguments)); }
+
+TensorTypes types_of(const Arrays& arrays) {
+  TensorTypes types;
+  for (const auto& [name, values] : arrays) types[name] = values.type();
+  return types;
+}
 
 Arrays wait_for(const Readings& readings) {
   Arrays arrays;

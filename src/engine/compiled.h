@@ -49,6 +49,7 @@ class Compiled {
   double flops_ = 0;
 };
 
+[[nodiscard]] TensorTypes types_of(const Arrays& arrays);
 [[nodiscard]] Arrays wait_for(const Readings& readings);
 
 }  // namespace brume

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "formats/tensor_names.h"
+#include "models/vae.h"
 
 namespace brume {
 
@@ -38,6 +40,46 @@ Scope Family::add_frozen(Role role, const std::string& part, const std::string& 
                          std::function<StoredTensors()> stored) {
   const Parameters::Storage storage{.dtype = options_.activations_dtype, .frozen = true};
   return components_.emplace_back(role, part, Parameters(name, storage), std::move(stored)).parameters.root();
+}
+
+Scope Family::add_vae_half(Role role) {
+  const bool decoder = role == Role::ImageDecoder;
+  const auto stored = [tensors = model_.part("vae").tensors, decoder] {
+    return renamed(tensors(), [&](const std::string& name) {
+      return vae::is_of_decoder(name) == decoder ? std::optional(name) : std::nullopt;
+    });
+  };
+  return add_frozen(role, "vae", decoder ? "vae_decoder" : "vae_encoder", stored);
+}
+
+Shape Family::latent_shape(Extent extent, std::string_view key) const {
+  const auto [height, width] = extent.size;
+  for (const Index side : {height, width}) {
+    if (side % size_unit() != 0)
+      fail<InputError>("{} must be a multiple of {} for this model, and {} is not. Try {}.", key, size_unit(),
+                       side, round_up(side, size_unit()));
+  }
+  Shape shape{height / downscale(), width / downscale(), latent_channels()};
+  if (const std::optional<Index> step = frames_per_latent()) {
+    const Index later = (extent.frames - 1) / *step;
+    if (1 + (later * *step) != extent.frames)
+      fail<InputError>(
+          "num_frames must be one more than a multiple of {} for this model, and {} is not. Try {} or {}.",
+          *step, extent.frames, 1 + (later * *step), 1 + ((later + 1) * *step));
+    shape.insert(shape.begin(), 1 + later);
+  }
+  return shape;
+}
+
+Extent Family::extent_of(const Shape& latents) const {
+  return {{latents.end()[-3] * downscale(), latents.end()[-2] * downscale()},
+          1 + ((latents[0] - 1) * frames_per_latent().value_or(0))};
+}
+
+Extent Family::asked_extent(const Options& options) const {
+  constexpr Index kUsualFrames = 81;
+  return {{options.height.value_or(options.resolution), options.width.value_or(options.resolution)},
+          frames_per_latent() ? options.num_frames.value_or(kUsualFrames) : 1};
 }
 
 void Family::require_fit(bool fits, const std::string& part, std::string_view key, std::string_view other,

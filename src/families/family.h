@@ -5,11 +5,13 @@
 #include <span>
 
 #include "config/options.h"
+#include "diffusion/objective.h"
 #include "engine/compiled.h"
+#include "families/autoencoder.h"
 #include "families/component.h"
-#include "formats/image.h"
 #include "formats/lora.h"
 #include "formats/records/record_tensors.h"
+#include "formats/video.h"
 
 namespace brume {
 
@@ -32,16 +34,30 @@ class Family {
   [[nodiscard]] virtual GuidanceKind guidance() const { return GuidanceKind::ClassifierFree; }
   [[nodiscard]] virtual bool zeroes_empty_negative_prompt() const { return false; }
 
-  // One picture's latents. An InputError names the option `key` if the model cannot work at that size.
-  [[nodiscard]] virtual Shape latent_shape(Index height, Index width, std::string_view key) const = 0;
+  // Adds what this kind of model's training has of its own.
+  virtual void adapt(ObjectiveOptions& /*objective*/) const {}
+
+  // One sample's latents. An InputError names num_frames, or `key` for the sides, if the model cannot work at
+  // that size.
+  [[nodiscard]] Shape latent_shape(Extent extent, std::string_view key) const;
+  [[nodiscard]] Extent extent_of(const Shape& latents) const;
 
   // The pixels to a latent along each side, and what a picture's sides must be a multiple of.
   [[nodiscard]] virtual Index downscale() const = 0;
   [[nodiscard]] virtual Index size_unit() const = 0;
+  [[nodiscard]] virtual Index latent_channels() const = 0;
+
+  // After a clip's first frame, which has a latent to itself. Unset for a model of still pictures.
+  [[nodiscard]] virtual std::optional<Index> frames_per_latent() const { return std::nullopt; }
+  // As height, width, resolution and num_frames give it.
+  [[nodiscard]] Extent asked_extent(const Options& options) const;
 
   // In training, every batch gets the same length.
   [[nodiscard]] virtual Arrays tokenize(std::span<const std::string> captions, Purpose purpose) const = 0;
   [[nodiscard]] virtual bool truncates(std::string_view caption) const = 0;
+
+  // Drops padding that does not change what encode_text gives.
+  [[nodiscard]] virtual Arrays trimmed(Arrays tokens) const { return tokens; }
 
   // Tokens -> the denoiser's conditioning.
   [[nodiscard]] virtual NamedTensors encode_text(const NamedTensors& tokens) const = 0;
@@ -50,19 +66,21 @@ class Family {
     return {};
   }
 
-  // "pixels" -> the "mean" of the scaled latents, and their "deviation" unless it is zero.
-  [[nodiscard]] virtual NamedTensors encode_pixels(Tensor pixels) const = 0;
-  [[nodiscard]] virtual Tensor decode(Tensor latents) const = 0;
+  // What the autoencoder makes of a sample's first frame, for a model that continues pictures.
+  [[nodiscard]] virtual TensorTypes first_frame_conditioning(Extent /*extent*/) const { return {}; }
+
+  [[nodiscard]] virtual std::unique_ptr<Autoencoder> autoencoder(Engine& engine) const = 0;
   [[nodiscard]] virtual Tensor denoise(Tensor noisy_latents, Tensor timesteps,
                                        const NamedTensors& conditioning) const = 0;
 
   // One sample as the features of a MaxDiffusion record, and back. It has no batch axis, and holds what
-  // encode_pixels and encode_text give; on its way to a record, also its tokens and some drawn "latents".
+  // the encoders give; on its way to a record, also its tokens and some drawn "latents".
   [[nodiscard]] virtual Arrays to_record(const Arrays& sample) const = 0;
   [[nodiscard]] virtual Arrays from_record(const RecordTensors& record) const = 0;
 
   [[nodiscard]] const std::deque<Component>& components() const { return components_; }
   [[nodiscard]] const StoredModel& pretrained() const { return model_; }
+  [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] ModelShapes shapes() const;
 
   // The model with the weights that train taken from `read`. It must not outlive this object.
@@ -79,6 +97,9 @@ class Family {
   Scope add_text_encoder(const std::string& part, bool can_train = true);
   Scope add_frozen(Role role, const std::string& part, const std::string& name,
                    std::function<StoredTensors()> stored);
+
+  // The VAE's two halves are components of their own, since they are needed at different times.
+  Scope add_vae_half(Role role);
 
   // An InputError says that another part needs `key` of this part's configuration to suit `value`.
   void require_fit(bool fits, const std::string& part, std::string_view key, std::string_view other,

@@ -5,32 +5,48 @@
 
 #include "base/error.h"
 #include "base/vector_math.h"
-#include "formats/tensor_names.h"
+#include "families/latent_distribution.h"
 
 namespace brume {
 namespace {
 
-// As diffusers clamps it.
-constexpr float kLeastLogVariance = -30;
-constexpr float kMostLogVariance = 20;
+class StillAutoencoder final : public Autoencoder {
+ public:
+  StillAutoencoder(Engine& engine, Compiled::Trace encode, Compiled::Trace decode)
+      : encode_(engine, "encode_pixels", std::move(encode)), decode_(engine, "decode", std::move(decode)) {}
+
+  Arrays encode(const Array& pixels) override { return encode_({{"pixels", pixels}}); }
+  Array decode(const Array& latents) override { return decode_({{"latents", latents}}).at("pixels"); }
+
+ private:
+  Compiled encode_;
+  Compiled decode_;
+};
 
 }  // namespace
+
+ImageFamily::ImageFamily(const StoredModel& model, const Options& options, Purpose purpose)
+    : Family(model, options, purpose) {
+  for (const auto* key :
+       {"fps", "frame_buckets", "video_column", "vae_tile_size", "image_url", "disable_training_weights"})
+    if (!is_default(options, key))
+      fail<InputError>("{} is for video models, and {} is not one. Leave it unset.", key, model.name);
+  if (options.num_frames.value_or(1) != 1)
+    fail<InputError>("num_frames is {}, but {} is a model of still pictures.", *options.num_frames,
+                     model.name);
+}
+
+std::unique_ptr<Autoencoder> ImageFamily::autoencoder(Engine& engine) const {
+  return std::make_unique<StillAutoencoder>(
+      engine, [this](const NamedTensors& in) { return encode_pixels(in.at("pixels")); },
+      [this](const NamedTensors& in) { return NamedTensors{{"pixels", decode(in.at("latents"))}}; });
+}
 
 void ImageFamily::add_vae(Index patch) {
   patch_ = patch;
   if (!model_.parts.contains("vae")) return;
-  const StoredPart& whole = model_.part("vae");
-  const auto half = [&](bool decoder) {
-    const auto stored = [tensors = whole.tensors, decoder] {
-      return renamed(tensors(), [&](const std::string& name) {
-        return vae::is_of_decoder(name) == decoder ? std::optional(name) : std::nullopt;
-      });
-    };
-    return add_frozen(decoder ? Role::ImageDecoder : Role::ImageEncoder, "vae",
-                      decoder ? "vae_decoder" : "vae_encoder", stored);
-  };
-  const vae::Config config(whole.config);
-  vae_ = {config, {half(false), config}, {half(true), config}};
+  const vae::Config config(model_.part("vae").config);
+  vae_ = {config, {add_vae_half(Role::ImageEncoder), config}, {add_vae_half(Role::ImageDecoder), config}};
 }
 
 void ImageFamily::require_channels(const std::string& part, std::string_view key, Index channels) const {
@@ -39,25 +55,12 @@ void ImageFamily::require_channels(const std::string& part, std::string_view key
               vae_ ? "the VAE's latents need" : "the model has no VAE, and a picture's channels are", needed);
 }
 
-Shape ImageFamily::latent_shape(Index height, Index width, std::string_view key) const {
-  const Index factor = downscale();
-  const Index unit = size_unit();
-  for (const Index side : {height, width}) {
-    if (side % unit != 0)
-      fail<InputError>("{} must be a multiple of {} for this model, and {} is not. Try {}.", key, unit, side,
-                       round_up(side, unit));
-  }
-  return {height / factor, width / factor, latent_channels()};
-}
-
 NamedTensors ImageFamily::encode_pixels(Tensor pixels) const {
   if (!vae_) return {{"mean", pixels}};
   const vae::Config& config = vae_->config;
-  const Tensors moments =
-      split(vae_->encoder(pixels.to(dtype_)).to(DType::F32), -1, Shape(2, config.latent_channels));
-  const Tensor log_variance = minimum(maximum(moments[1], kLeastLogVariance), kMostLogVariance);
-  return {{"mean", (moments[0] - config.shift_factor) * config.scaling_factor},
-          {"deviation", exp(log_variance * 0.5) * config.scaling_factor}};
+  const auto [mean, deviation] = distribution_in(vae_->encoder(pixels.to(dtype_)));
+  return {{"mean", (mean - config.shift_factor) * config.scaling_factor},
+          {"deviation", deviation * config.scaling_factor}};
 }
 
 Array ImageFamily::moments_of(const Arrays& sample) const {

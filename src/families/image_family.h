@@ -10,13 +10,12 @@ namespace brume {
 // What the families of still pictures share: a VAE, without which they work in pixels, and CLIP.
 class ImageFamily : public Family {
  public:
-  using Family::Family;
+  ImageFamily(const StoredModel& model, const Options& options, Purpose purpose);
 
-  [[nodiscard]] Shape latent_shape(Index height, Index width, std::string_view key) const override;
   [[nodiscard]] Index downscale() const override { return vae_ ? vae_->config.downscale() : 1; }
   [[nodiscard]] Index size_unit() const override { return downscale() * patch_; }
-  [[nodiscard]] NamedTensors encode_pixels(Tensor pixels) const override;
-  [[nodiscard]] Tensor decode(Tensor latents) const override;
+  [[nodiscard]] Index latent_channels() const override { return vae_ ? vae_->config.latent_channels : 3; }
+  [[nodiscard]] std::unique_ptr<Autoencoder> autoencoder(Engine& engine) const override;
 
  protected:
   struct Clip {
@@ -59,7 +58,8 @@ class ImageFamily : public Family {
     vae::Decoder decoder;
   };
 
-  [[nodiscard]] Index latent_channels() const { return vae_ ? vae_->config.latent_channels : 3; }
+  [[nodiscard]] NamedTensors encode_pixels(Tensor pixels) const;
+  [[nodiscard]] Tensor decode(Tensor latents) const;
 
   std::optional<Vae> vae_;
   Index patch_ = 1;

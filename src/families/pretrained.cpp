@@ -43,6 +43,7 @@ StoredModel with_replacements(StoredModel model, const Options& options) {
     if (file->contains("_x0")) predict("sample");  // as the one-step model does
   }
   if (options.prediction_type) predict(Codec<Options::Prediction>::write(*options.prediction_type));
+  if (options.flow_shift) model.scheduler = FlowSchedule::with_shift(model.scheduler, *options.flow_shift);
   return model;
 }
 

@@ -7,6 +7,7 @@
 #include "families/flux/flux.h"
 #include "families/sd/stable_diffusion.h"
 #include "families/sdxl/sdxl.h"
+#include "families/wan/wan.h"
 
 namespace brume {
 namespace {
@@ -22,6 +23,8 @@ constexpr auto kFamilies = std::to_array<Entry>({
     {"StableDiffusionXLPipeline", open_sdxl},
     {"FlaxStableDiffusionXLPipeline", open_sdxl},
     {"FluxPipeline", open_flux},
+    {"WanPipeline", open_wan},
+    {"WanImageToVideoPipeline", open_wan},
 });
 
 }  // namespace
@@ -36,8 +39,8 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
   if (training && options.lora && !options.trains_lora()) {
     fail<InputError>(
         "lora would be left out of the model that this run writes. To train that LoRA further, set "
-        "lora_init; to "
-        "train all the weights from there, first merge it with `brume export MODEL DEST --lora FILE`.");
+        "lora_init; to train all the weights from there, first merge it with `brume export MODEL DEST --lora "
+        "FILE`.");
   }
   if (training && options.trains_lora()) family->add_own_lora();
   const HubAccess access{.token = options.hf_access_token.value_or("")};

@@ -36,22 +36,15 @@ Batches::Batches(Source& source, Engine& engine, const Family& family, const Sam
       keeps_encoders_(!options.cache_latents_text_encoder_outputs),
       preparation_(family, layout, options),
       encoder_(engine, family, layout, options),
-      feed_(source.feed(options, {.passes = options.gradient_accumulation_steps,
-                                  .rows = rows,
-                                  .frame = layout.frame(),
-                                  .unit = family.size_unit(),
-                                  .measure = [this](Item& item) { preparation_.read_record(item); }})),
-      indexed_(dynamic_cast<IndexedFeed*>(feed_.get())) {}
+      feed_(source.feed(options, preparation_.batching(options.gradient_accumulation_steps, rows))) {}
 
-std::set<ImageSize> Batches::open(Index first_step, Index end_step, const std::string& position) {
+std::set<Extent> Batches::open(Index first_step, Index end_step, const std::string& position) {
   step_ = first_step;
   end_ = options_->reuse_example_batch ? first_step + 1 : end_step;
   position_ = [position] { return position; };
-  if (indexed_ != nullptr) return indexed_->buckets();
+  if (!source_->stream) return feed_->buckets();
 
-  const Layout layout = source_->stream->files().layout;
-  if (options_->caption_dropout > 0 && !options_->train_text_encoder &&
-      (layout == Layout::TfRecord || layout == Layout::ArrayRecord)) {
+  if (options_->caption_dropout > 0 && !options_->train_text_encoder && source_->may_hold_encodings()) {
     preparation_.empty_text = encoder_.encode_text(preparation_.tokens_of(""));
     encoder_.release();
   }
@@ -65,20 +58,20 @@ std::set<ImageSize> Batches::open(Index first_step, Index end_step, const std::s
 }
 
 void Batches::use_class_pictures(const std::string& folder) {
-  indexed_->use_class_pictures(source_->open_class_pictures(folder, *options_));
+  feed_->use_class_pictures(source_->open_class_pictures(folder, *options_));
 }
 
 void Batches::start() {
-  if (indexed_ != nullptr && options_->dataset_type != Options::DatasetType::Synthetic) {
+  if (!source_->stream && options_->dataset_type != Options::DatasetType::Synthetic) {
     const Index first = options_->reuse_example_batch ? 0 : step_;
-    const std::vector<Item> needs = indexed_->needs(first, first + end_ - step_);
+    const std::vector<Item> needs = feed_->needs(first, first + end_ - step_);
     warn_of_long_captions(needs);
     if (caches_) {
       preparation_.cache = &cache_.emplace(source_->cache, *family_, *options_);
       encoder_.fill(*cache_, needs, preparation_);
     }
   }
-  if (indexed_ != nullptr) start_feed({});
+  if (!source_->stream) start_feed({});
   if (!keeps_encoders_) return;
   encoder_.load(Role::TextEncoder);
   encoder_.load(Role::ImageEncoder);
@@ -106,8 +99,7 @@ void Batches::warn_of_long_captions(std::span<const Item> items) const {
   if (cut.empty()) return;
   log::warn(
       "Some captions are too long for the text encoder, which sees only their start: {} in all, such as that "
-      "of "
-      "{}. Raise max_caption_tokens to read more.",
+      "of {}. Raise max_caption_tokens to read more.",
       cut.size(), cut.front()->source);
 }
 
@@ -121,26 +113,8 @@ void Batches::encode(std::span<Item> items) {
     encoder_.encode(items);
     return;
   }
-  // Only entries that were deleted or damaged after the cache was filled are missing.
-  for (Item& item : items) {
-    if (item.is_padding()) continue;
-    if (!item.tensors.contains("text")) {
-      const Arrays tokens = preparation_.tokens_of(item.caption);
-      const Arrays text = encoder_.encode_text(tokens);
-      cache_->text.store(EncodingCache::key_of(tokens), text);
-      for (const std::string& name : std::views::keys(tokens)) item.tensors.erase(name);
-      item.tensors.insert_range(text);
-    }
-    if (item.tensors.contains("pixels")) {
-      encoder_.encode({&item, 1});
-      Arrays latents = item.tensors;
-      std::erase_if(latents, [](const auto& named) {
-        return named.first != "mean" && named.first != "deviation" && named.first != "loss_mask";
-      });
-      cache_->latents.store(cache_->key_of(item), latents);
-    }
-  }
-  encoder_.release();
+  for (Item& item : items)
+    if (!item.is_padding()) encoder_.mend(*cache_, item, preparation_);
 }
 
 std::vector<Batch> Batches::next() {
@@ -154,7 +128,7 @@ std::vector<Batch> Batches::next() {
       continue;
     encode(items);
     Batch& batch =
-        passes.emplace_back(std::vector(std::from_range, items),
+        passes.emplace_back(step.bucket, std::vector(std::from_range, items),
                             ((pass * options_->data_host_count) + options_->data_host_index) * rows_);
     std::vector<Array> latents;
     for (const auto& [row, item] : std::views::enumerate(items)) {
@@ -173,14 +147,11 @@ std::vector<Batch> Batches::next() {
 
 Arrays Batches::encoder_inputs(const Batch& batch) const {
   if (!keeps_encoders_) return {};
-  const Shape& latents = batch.latents.shape();
   const auto drawn =
       std::ranges::find_if(batch.items, [](const Item& item) { return item.tensors.contains("pixels"); });
   TensorTypes types = layout_->tokens();
-  types["pixels"] =
-      drawn != batch.items.end()
-          ? drawn->tensors.at("pixels").type()
-          : TensorType{DType::F32, {latents[1] * family_->downscale(), latents[2] * family_->downscale(), 3}};
+  types["pixels"] = drawn != batch.items.end() ? drawn->tensors.at("pixels").type()
+                                               : TensorType{DType::F32, layout_->pixels(batch.bucket)};
   return gather(batch.items, types);
 }
 

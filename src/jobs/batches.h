@@ -1,13 +1,14 @@
 #pragma once
 
-#include "data/indexed_feed.h"
 #include "data/source.h"
+#include "data/workers.h"
 #include "jobs/sample_encoder.h"
 
 namespace brume {
 
 // What one pass through the model takes.
 struct Batch {
+  Extent bucket;
   std::vector<Item> items;
   Index first_index = 0;  // its place in the step's global batch
   Array latents;
@@ -27,7 +28,7 @@ class Batches {
 
   // In this order. The first says which buckets are known to come, having read a stream as far as its first
   // step.
-  [[nodiscard]] std::set<ImageSize> open(Index first_step, Index end_step, const std::string& position);
+  [[nodiscard]] std::set<Extent> open(Index first_step, Index end_step, const std::string& position);
   void use_class_pictures(const std::string& folder);
   void start();  // fills the cache
 
@@ -57,7 +58,6 @@ class Batches {
   Preparation preparation_;
   SampleEncoder encoder_;
   std::unique_ptr<Feed> feed_;
-  IndexedFeed* indexed_ = nullptr;  // that feed, unless it is a stream's
   std::function<std::string()> position_ = [] { return std::string(); };
   std::optional<Step> upcoming_;
   std::optional<Prefetcher<Step>> steps_;  // last, since its thread uses the rest

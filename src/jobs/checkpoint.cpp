@@ -64,7 +64,8 @@ void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine
   };
   run.publish(run.checkpoint(provenance.steps), [&](const Path& folder) { write_folder(folder, fill); });
   log::info("Saved {}", run.checkpoint(provenance.steps).string());
-  run.keep_checkpoints(provenance.options.keep_checkpoints.value_or(std::numeric_limits<Index>::max()));
+  run.keep_checkpoints(provenance.options.keep_checkpoints.value_or(std::numeric_limits<Index>::max()),
+                       provenance.best.transform([](const BestLoss& best) { return best.steps; }));
 }
 
 void Checkpoint::check_resumable(const Provenance& now) const {
@@ -80,6 +81,14 @@ void Checkpoint::check_resumable(const Provenance& now) const {
   if (now.samples != provenance_.samples && std::min(now.samples, provenance_.samples) > 0)
     log::warn("The dataset had {} samples and now has {}, so their order changes.", provenance_.samples,
               now.samples);
+}
+
+void Checkpoint::load_result(Engine& engine, const Family& family) const {
+  for (const Component& component : family.components()) {
+    if (!component.trains()) continue;
+    for (const Parameter& parameter : component.parameters.all())
+      parameter.write(engine, tensors().read(result_prefix(provenance_.options) + parameter.buffer.name));
+  }
 }
 
 void Checkpoint::restore(Optimizer& optimizer) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/safetensors.h"
-#include "formats/lora.h"
+#include "families/family.h"
 #include "jobs/provenance.h"
 #include "jobs/run_folder.h"
 #include "nn/optimizer.h"
@@ -17,7 +17,8 @@ class Checkpoint {
   explicit Checkpoint(Path folder, Storage storage = Storage());  // an InputError names a damaged one
   [[nodiscard]] static std::optional<Checkpoint> newest(const RunFolder& run);
 
-  // Writes the engine's buffers `state`, and any LoRA, atomically, and then prunes older checkpoints.
+  // Writes the engine's buffers `state`, and any LoRA, atomically, and then prunes older checkpoints
+  // but that with the best loss.
   static void save(const RunFolder& run, const Provenance& provenance, Engine& engine,
                    const TensorTypes& state, const std::optional<Lora>& lora);
 
@@ -26,7 +27,8 @@ class Checkpoint {
 
   // An InputError says why it cannot be continued with these options. Lesser changes are reported.
   void check_resumable(const Provenance& now) const;
-  void restore(Optimizer& optimizer) const;  // and the weights that it trains
+  void restore(Optimizer& optimizer) const;                      // and the weights that it trains
+  void load_result(Engine& engine, const Family& family) const;  // only those weights, or their averages
 
  private:
   Path folder_;

@@ -7,13 +7,13 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "formats/image.h"
+#include "jobs/media_files.h"
 #include "jobs/painter.h"
 #include "jobs/run_folder.h"
 
 namespace brume {
 
-Path complete_class_images(Engine& engine, const StoredModel& model, const Options& options) {
+Path complete_class_images(Engine& engine, const Family& trained, const Options& options) {
   const RunFolder run(options);
   const Storage& storage = run.storage();
   const Path folder = options.class_data_dir.value_or(run.path() / "class_images");
@@ -30,7 +30,10 @@ Path complete_class_images(Engine& engine, const StoredModel& model, const Optio
         "The class pictures in {} were drawn for another class_prompt. Choose another class_data_dir, or "
         "delete {} to train on them all the same.",
         folder.string(), record.string());
-  const Index present = std::ranges::count_if(files, has_image_extension, &FileInfo::address);
+  const Index present = std::ranges::count_if(files, [&](const FileInfo& one) {
+    return has_image_extension(one.address) ||
+           (trained.frames_per_latent() && has_video_extension(one.address));
+  });
 
   // A picture's number gives its name and its noise, so a run that is stopped here goes on with the rest.
   std::vector<Index> numbers;
@@ -45,15 +48,17 @@ Path complete_class_images(Engine& engine, const StoredModel& model, const Optio
   // What suits the previews of the subject has no place in its class.
   Options sampling = options;
   sampling.negative_prompt.clear();
-  sampling.height = sampling.width = std::nullopt;
-  const std::unique_ptr<Family> family = open_family(model, sampling, Purpose::Sampling);
+  sampling.num_frames = 1;
+  if (!trained.frames_per_latent()) sampling.height = sampling.width = std::nullopt;
+  const std::unique_ptr<Family> family = open_family(trained.pretrained(), sampling, Purpose::Sampling);
   Painter painter(engine, *family, sampling);
   painter.paint(
       prompt, std::ssize(numbers), [&](Index i) { return painter.noise(numbers[i]); },
       /*decodes=*/true,
       [&](Index i, const Array& latents) {
-        storage.produce(file(numbers[i]),
-                        [&](const Path& local) { write_image(local, painter.decode(latents)); });
+        storage.produce(file(numbers[i]), [&](const Path& local) {
+          write_sample(local, painter.decode(latents), options.fps);
+        });
       });
   return folder;
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/memory.h"
+#include "nn/streaming.h"
+
 namespace brume {
 namespace {
 
@@ -15,17 +18,64 @@ Arrays join_each(std::span<const Arrays> parts, Array (*join)(std::span<const Ar
   return joined;
 }
 
+Footprint weights_of(const Component& component, const Mesh& mesh) {
+  Footprint footprint;
+  for (const Parameter& weight : component.parameters.all())
+    footprint.buffers[weight.buffer.name] =
+        mesh.shard_type(weight.type, mesh.sharding_of(weight.type.shape, weight.buffer.axes)).bytes();
+  return footprint;
+}
+
+bool is_streamed(const Component& component, const Engine& engine, const Options& options) {
+  // A CPU takes its weights straight from the mapped file, so streaming costs it little.
+  constexpr Index kLargeForHost = 4'000'000'000;
+  if (component.role != Role::TextEncoder || component.kind != Component::Kind::Network ||
+      options.train_text_encoder)
+    return false;
+  const std::optional<Index> capacity = engine.memory().capacity;
+  return options.stream_weights.value_or(total_bytes(weights_of(component, engine.mesh())) >
+                                         (capacity ? *capacity / 3 : kLargeForHost));
+}
+
+Compiled::Trace text_trace(const Family& family) {
+  return [&family](const NamedTensors& tokens) { return family.encode_text(tokens); };
+}
+
 }  // namespace
 
-Encoders::Encoders(Engine& engine, const Family& family)
-    : text(engine, "encode_text",
-           [&family](const NamedTensors& tokens) { return family.encode_text(tokens); }),
-      pixels(engine, "encode_pixels",
-             [&family](const NamedTensors& in) { return family.encode_pixels(in.at("pixels")); }) {}
+TextEncoders::TextEncoders(Engine& engine, const Family& family)
+    : engine_(&engine), family_(&family), whole_(engine, "encode_text", text_trace(family)) {
+  for (const Component& component : family.components())
+    if (is_streamed(component, engine, family.options())) streamed_.push_back(&component);
+}
+
+std::vector<Arrays> TextEncoders::operator()(std::vector<Arrays> batches) {
+  for (Arrays& batch : batches) batch = family_->trimmed(batch);
+  if (streamed_.empty()) {
+    for (Arrays& batch : batches) batch = whole_(batch);
+    return batches;
+  }
+  std::vector<StreamedWeights> weights;
+  for (const Component* component : streamed_)
+    weights.emplace_back(&component->parameters, component->stored());
+  return run_streamed(*engine_, text_trace(*family_), weights, batches);
+}
+
+Footprint weights_of_encoders(const Engine& engine, const Family& family) {
+  Footprint footprint;
+  for (const Component& component : family.components()) {
+    const bool encodes = component.role == Role::TextEncoder || component.role == Role::ImageEncoder;
+    if (encodes && !is_streamed(component, engine, family.options()))
+      footprint.buffers.merge(weights_of(component, engine.mesh()).buffers);
+  }
+  return footprint;
+}
 
 void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {
   for (const Component& component : family.components())
-    if (!component.trains() && std::ranges::contains(roles, component.role)) component.load(engine, 0);
+    if (!component.trains() && std::ranges::contains(roles, component.role) &&
+        !is_streamed(component, engine, family.options()))
+      component.load(engine, 0);
 }
 
 void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {

@@ -6,16 +6,26 @@
 
 namespace brume {
 
-// A family's encoders as functions of arrays. Their weights must be in the engine when they are called.
-class Encoders {
+// A family's text encoders as a function of arrays. load_frozen() comes before a call.
+class TextEncoders {
  public:
-  Encoders(Engine& engine, const Family& family);
+  TextEncoders(Engine& engine, const Family& family);
 
-  Compiled text;    // Family::encode_text
-  Compiled pixels;  // Family::encode_pixels
+  // How many batches are best given at once: a streamed encoder is read through for each call.
+  [[nodiscard]] Index batches_at_once() const { return streamed_.empty() ? 1 : 64; }
+  [[nodiscard]] std::vector<Arrays> operator()(std::vector<Arrays> batches);  // of tokens
+
+ private:
+  Engine* engine_;
+  const Family* family_;
+  std::vector<const Component*> streamed_;
+  Compiled whole_;
 };
 
-// Of the frozen components that have these roles.
+// What the encoders keep on each device while they are loaded.
+[[nodiscard]] Footprint weights_of_encoders(const Engine& engine, const Family& family);
+
+// Of the frozen components that have these roles, and are not streamed.
 void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
 void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
 

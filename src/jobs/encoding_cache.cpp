@@ -9,9 +9,13 @@ constexpr auto kEncodingVersion = "1";
 }  // namespace
 
 Digest digest_of_encoder(const Family& family, Role role, const Options& options) {
-  Digest digest = digest_of(
-      std::format("{} {} {} {} {}", kEncodingVersion, family.describe(), name_of(options.activations_dtype),
-                  std::to_underlying(options.precision), role == Role::TextEncoder ? options.clip_skip : 0));
+  Digest digest =
+      digest_of(std::format("{} {} {} {} {}", kEncodingVersion, family.describe(),
+                            name_of(options.activations_dtype), std::to_underlying(options.precision),
+                            role == Role::TextEncoder ? options.clip_skip : options.vae_tile_size));
+  const std::map<std::string, ModelFolder>& folders = family.pretrained().tokenizers;
+  if (role == Role::ImageEncoder && folders.contains("image_processor"))
+    digest = digest.with(folders.at("image_processor").read("preprocessor_config.json"));
   for (const Component& component : family.components()) {
     if (component.role != role) continue;
     const Parameters::Storage held = component.parameters.storage();
@@ -29,7 +33,12 @@ Digest digest_of_encoder(const Family& family, Role role, const Options& options
 EncodingCache::EncodingCache(const Cache& root, const Family& family, const Options& options)
     : text(root / ("text-" + digest_of_encoder(family, Role::TextEncoder, options).text())),
       latents(root / ("latents-" + digest_of_encoder(family, Role::ImageEncoder, options).text())),
-      masked(options.masked_loss) {}
+      masked(options.masked_loss),
+      fps(options.fps) {}
+
+Digest EncodingCache::key_of(const Item& picture) const {
+  return picture.picture_digest().with(std::format("{} {}", masked, picture.frames > 1 ? fps : 0));
+}
 
 Digest EncodingCache::key_of(const Arrays& tokens) {
   Digest digest;

@@ -15,13 +15,12 @@ struct EncodingCache {
   EncodingCache(const Cache& root, const Family& family, const Options& options);
 
   [[nodiscard]] static Digest key_of(const Arrays& tokens);
-  [[nodiscard]] Digest key_of(const Item& picture) const {
-    return picture.picture_digest().with(masked ? "masked" : "");
-  }
+  [[nodiscard]] Digest key_of(const Item& picture) const;
 
   Cache text;
   Cache latents;
   bool masked;
+  double fps;
 };
 
 }  // namespace brume

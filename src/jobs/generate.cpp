@@ -1,11 +1,10 @@
-
 #include "base/error.h"
 #include "base/finite.h"
 #include "base/log.h"
 #include "base/safetensors.h"
-#include "formats/image.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
+#include "jobs/media_files.h"
 #include "jobs/painter.h"
 #include "jobs/sampling_model.h"
 
@@ -20,7 +19,8 @@ std::vector<Array> read_initial_latents(const Options& options, const Shape& sha
   const bool fits =
       stored.shape().size() == shape.size() + 1 && stored.size() > 0 && is_float(stored.dtype());
   const Array latents = fits ? channels_last(stored).to(DType::F32) : Array();
-  const bool sized = options.given("height") || options.given("width") || options.given("resolution");
+  const bool sized = options.given("height") || options.given("width") || options.given("resolution") ||
+                     options.given("num_frames");
   if (!fits || latents.shape().back() != shape.back() || (sized && latents.row(0).shape() != shape)) {
     fail<InputError>("The latents in {} are {}, but these options need floats of [pictures, {}, {:n}].",
                      file.string(), to_string(stored.type()), shape.back(),
@@ -44,8 +44,9 @@ std::vector<Array> starting_noise(const Options& options, const Painter& painter
   return noise;
 }
 
-Path picture_file(const Options& options, Index number, Index count) {
-  if (!options.output) return RunFolder(options).new_sample("image", ".png");
+Path picture_file(const Options& options, Index frames, Index number, Index count) {
+  if (!options.output)
+    return RunFolder(options).new_sample(frames > 1 ? "video" : "image", extension_for(frames));
   if (count == 1) return *options.output;
   return options.output->parent_path() / std::format("{}-{}{}", options.output->stem().string(), number,
                                                      options.output->extension().string());
@@ -57,18 +58,20 @@ std::vector<Path> generate(const Options& options) {
   const bool decodes = !options.output || options.output->extension() != ".safetensors";
   if (options.given("sample_prompts") && !options.sample_prompts.empty() && !options.given("prompt"))
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
-  if (decodes && options.output) check_image_name(*options.output);
   const auto compiled = mirror_compile_cache(options);
   const std::unique_ptr<Engine> engine = make_engine(options);
   const SamplingModel model(options);
   Painter painter(*engine, model.family(), options);
   const std::vector<Array> noise = starting_noise(options, painter);
+  painter.resize(model.family().extent_of(noise.front().shape()));
+  const Index frames = painter.extent().frames;
+  if (decodes && options.output) check_sample_name(*options.output, frames);
   for (const auto& [key, text] :
        {std::pair{"prompt", options.prompt}, {"negative_prompt", options.negative_prompt}})
     if (model.family().truncates(text))
       log::warn("The {} is too long for the text encoder, which sees only its start.", key);
   const Storage storage;
-  storage.check_writable(picture_file(options, 0, std::ssize(noise)));
+  storage.check_writable(picture_file(options, frames, 0, std::ssize(noise)));
   for (const Component& component : model.family().components())
     if (component.role == Role::Denoiser || component.role == Role::TextEncoder) component.check();
 
@@ -77,8 +80,8 @@ std::vector<Path> generate(const Options& options) {
   const auto receive = [&](Index number, const Array& latents) {
     if (decodes) {
       const Array pixels = painter.decode(latents);
-      storage.produce(files.emplace_back(picture_file(options, number, std::ssize(noise))),
-                      [&](const Path& file) { write_image(file, pixels); });
+      storage.produce(files.emplace_back(picture_file(options, frames, number, std::ssize(noise))),
+                      [&](const Path& file) { write_sample(file, pixels, options.fps); });
     } else {
       undecoded.push_back(latents);
     }

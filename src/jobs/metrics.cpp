@@ -18,7 +18,7 @@ MetricsFile::MetricsFile(Path file, Index first_step) : path_(std::move(file)) {
   std::filesystem::resize_file(path_, kept);
 }
 
-void MetricsFile::add(Index step, const std::map<std::string, double>& scalars) {
+void MetricsFile::add(Index step, const Scalars& scalars) {
   nlohmann::ordered_json line{{"step", step}};
   for (const auto& [name, value] : scalars) line[name] = value;
   if (!(out_ << line << '\n' << std::flush)) fail("Cannot write {}. Is the disk full?", path_.string());

@@ -8,13 +8,15 @@
 
 namespace brume {
 
+using Scalars = std::map<std::string, double>;
+
 // metrics.jsonl: a line for each step.
 class MetricsFile {
  public:
   // Drops the lines from `first_step` on, which a killed run wrote after its last checkpoint.
   MetricsFile(Path file, Index first_step);
 
-  void add(Index step, const std::map<std::string, double>& scalars);  // a value that is not finite is null
+  void add(Index step, const Scalars& scalars);  // a value that is not finite is null
 
  private:
   Path path_;

@@ -1,6 +1,7 @@
 #include "jobs/painter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/finite.h"
@@ -9,6 +10,8 @@
 #include "base/random.h"
 #include "config/values.h"
 #include "jobs/hardware.h"
+#include "jobs/media_files.h"
+#include "jobs/sample_layout.h"
 
 namespace brume {
 namespace {
@@ -63,22 +66,32 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
     : engine_(&engine),
       family_(&family),
       options_(&options),
-      size_{options.height.value_or(options.resolution), options.width.value_or(options.resolution)},
+      extent_(family.asked_extent(options)),
       batch_size_(brume::batch_size(options, engine.mesh())),
-      latent_shape_(
-          family.latent_shape(size_.height, size_.width,
-                              options.height || options.width ? "Each of height and width" : "resolution")),
+      latent_shape_(family.latent_shape(
+          extent_, options.height || options.width ? "Each of height and width" : "resolution")),
       sampler_(sampler_for(family.scheduler(), options)),
       guidance_(classifier_free_guidance(family, options)),
-      encoders_(engine, family),
-      denoise_(engine, "denoise",
-               [&family](const NamedTensors& in) {
-                 return NamedTensors{
-                     {"prediction", family.denoise(in.at("noisy_latents"), in.at("timesteps"), in)}};
-               }),
-      decode_(engine, "decode", [&family](const NamedTensors& in) {
-        return NamedTensors{{"pixels", family.decode(in.at("latents"))}};
-      }) {}
+      text_(engine, family),
+      autoencoder_(family.autoencoder(engine)),
+      denoise_(engine, "denoise", [&family](const NamedTensors& in) {
+        return NamedTensors{{"prediction", family.denoise(in.at("noisy_latents"), in.at("timesteps"), in)}};
+      }) {
+  frame_picture(options.given("height") || options.given("width") || options.given("resolution"));
+}
+
+void Painter::resize(Extent extent) {
+  if (std::exchange(extent_, extent) != extent) frame_picture(/*size_is_fixed=*/true);
+}
+
+void Painter::frame_picture(bool size_is_fixed) {
+  if (continues_picture()) {
+    const Array& picture =
+        first_frame_.emplace(read_first_frame(*options_, extent_.size, size_is_fixed, family_->size_unit()));
+    extent_.size = {picture.shape()[0], picture.shape()[1]};
+  }
+  latent_shape_ = family_->latent_shape(extent_, "The picture's size");
+}
 
 Array Painter::noise(Index number) const {
   return Random(options_->seed, "initial latents", 0, number).normal(latent_shape_);
@@ -89,21 +102,21 @@ Arrays Painter::condition(std::span<const std::string> prompts) {
   const Index negatives = guidance_.active() ? std::ssize(prompts) : 0;
   std::vector<std::string> captions(negatives, options_->negative_prompt);
   captions.append_range(prompts);
-  Arrays conditioning = encoders_.text(family_->tokenize(captions, Purpose::Sampling));
+  Arrays conditioning = text_({family_->tokenize(captions, Purpose::Sampling)}).front();
   if (options_->negative_prompt.empty() && family_->zeroes_empty_negative_prompt()) {
     for (const auto& [name, values] : conditioning)
       for (Index row = 0; row < negatives; ++row) std::ranges::fill(values.row(row).bytes(), std::byte{});
   }
+  Arrays alike = family_->condition({extent_.size}, options_->guidance_scale);  // for every row
+  if (first_frame_)
+    alike.merge(row_of(autoencoder_->condition_on(stack({&*first_frame_, 1}), extent_.frames), 0));
+  conditioning.merge(stack(std::vector(captions.size(), alike)));
   return conditioning;
 }
 
 Array Painter::sample(Arrays conditioning, const Array& noise, const std::function<void()>& evaluated) {
   const Index copies = guidance_.active() ? 2 : 1;
   const Index rows = copies * noise.shape()[0];
-  const Index factor = size_.height / latent_shape_[0];  // the noise may have a size of its own
-  const Geometry geometry{{noise.shape()[1] * factor, noise.shape()[2] * factor}};
-  std::ignore = family_->latent_shape(geometry.framed.height, geometry.framed.width, "The picture's size");
-  conditioning.merge(stack(std::vector(rows, family_->condition(geometry, options_->guidance_scale))));
   const auto denoise = [&](const Array& latents, float timestep) {
     conditioning["noisy_latents"] = concatenate(std::vector(copies, latents));
     conditioning["timesteps"] = Array::of({rows}, std::vector(rows, timestep));
@@ -120,10 +133,11 @@ void Painter::paint(const std::string& prompt, Index count, const std::function<
   const auto size_from = [&](Index first) { return std::min(batch_size_, count - first); };
   std::map<Index, Arrays> conditioning;  // by the size of the batch
   load_frozen(*engine_, *family_, {Role::TextEncoder});
+  if (continues_picture()) load_frozen(*engine_, *family_, {Role::ImageEncoder});
   for (Index first = 0; first < count; first += batch_size_)
     if (const Index size = size_from(first); !conditioning.contains(size))
       conditioning[size] = condition(std::vector(size, prompt));
-  release_frozen(*engine_, *family_, {Role::TextEncoder});
+  release_frozen(*engine_, *family_, {Role::TextEncoder, Role::ImageEncoder});
 
   load_frozen(*engine_, *family_, {Role::Denoiser});
   if (decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
@@ -140,8 +154,6 @@ void Painter::paint(const std::string& prompt, Index count, const std::function<
   release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
 }
 
-Array Painter::decode(const Array& latents) {
-  return decode_({{"latents", stack({&latents, 1})}}).at("pixels").row(0);
-}
+Array Painter::decode(const Array& latents) { return autoencoder_->decode(stack({&latents, 1})).row(0); }
 
 }  // namespace brume

@@ -6,16 +6,21 @@
 
 namespace brume {
 
-// Turns prompts into pictures, with the weights that are in the engine, as the sampling options say.
+// Turns prompts into pictures or clips, with the weights that are in the engine, as the sampling options say.
 class Painter {
  public:
   Painter(Engine& engine, const Family& family, const Options& options);  // an InputError names a bad option
 
+  [[nodiscard]] Extent extent() const { return extent_; }
+  void resize(Extent extent);  // to that of noise from elsewhere
+
   // One picture's starting noise. It depends only on the seed and the picture's number.
   [[nodiscard]] Array noise(Index number) const;
 
-  // What sample() needs for a batch with these prompts. Only this uses the text encoders.
+  // What sample() needs for a batch with these prompts. Only this uses the encoders: that of images too, if
+  // continues_picture().
   [[nodiscard]] Arrays condition(std::span<const std::string> prompts);
+  [[nodiscard]] bool continues_picture() const { return !family_->first_frame_conditioning(extent_).empty(); }
 
   // The final latents for a batch of noise. `evaluated` is called after each evaluation of the denoiser.
   [[nodiscard]] Array sample(
@@ -31,17 +36,20 @@ class Painter {
   [[nodiscard]] Index batch_size() const { return batch_size_; }  // the most pictures to sample at once
 
  private:
+  void frame_picture(bool size_is_fixed);
+
   Engine* engine_;
   const Family* family_;
   const Options* options_;
-  ImageSize size_;
+  Extent extent_;
+  std::optional<Array> first_frame_;
   Index batch_size_;
   Shape latent_shape_;
   Sampler sampler_;
   Guidance guidance_;
-  Encoders encoders_;
+  TextEncoders text_;
+  std::unique_ptr<Autoencoder> autoencoder_;
   Compiled denoise_;
-  Compiled decode_;
 };
 
 }  // namespace brume

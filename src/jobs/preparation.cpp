@@ -35,20 +35,43 @@ void Preparation::read_record(Item& item) const {
   const std::string problem = problem_of([&] {
     const RecordTensors record(*item.features);
     item.tensors = family_->from_record(record);
+    const Shape latents = item.tensors.at("mean").shape();
     if (options_->masked_loss && !record.has("loss_mask"))
       fail<InputError>("It has no mask. Preprocess with masked_loss=true too.");
-    if (options_->masked_loss) item.tensors["loss_mask"] = record.at("loss_mask", 3);
-    const Shape& shape = item.tensors.at("mean").shape();
-    item.original = {shape[0] * family_->downscale(), shape[1] * family_->downscale()};
+    if (options_->masked_loss) item.tensors["loss_mask"] = record.at("loss_mask", latents.size());
+    const Extent extent = family_->extent_of(latents);
+    item.original = extent.size;
+    item.frames = extent.frames;
     item.framing = {item.original.height, item.original.width};
     check_record(item);
   });
   if (!problem.empty()) fail<InputError>("{}: {}", item.source, problem);
 }
 
+Batching Preparation::batching(Index passes, Index rows) const {
+  return {.passes = passes,
+          .rows = rows,
+          .frame = layout_->frame().size,
+          .unit = family_->size_unit(),
+          .clips = layout_->clips(),
+          .measure = [this](Item& item) { read_record(item); }};
+}
+
 void Preparation::check_record(const Item& item) const {
-  const auto [height, width] = item.bucket();
-  if (!options_->aspect_buckets && item.bucket() != layout_->frame()) {
+  const auto [height, width] = item.bucket().size;
+  const Extent frame = layout_->frame();
+  // MaxDiffusion trains on clips at whatever size they were encoded, so only a size that was asked for
+  // counts.
+  if (layout_->clips()) {
+    const bool is_sized =
+        options_->given("height") || options_->given("width") || options_->given("resolution");
+    if (!options_->aspect_buckets && is_sized && item.bucket().size != frame.size)
+      fail<InputError>("It was encoded at {0} x {1} pixels, and not {2} x {3}. Set width={0} height={1}.",
+                       width, height, frame.size.width, frame.size.height);
+    if (options_->given("num_frames") && item.frames > frame.frames)
+      fail<InputError>("It was encoded with {0} frames, and num_frames is {1}. Set num_frames={0}.",
+                       item.frames, frame.frames);
+  } else if (!options_->aspect_buckets && item.bucket() != frame) {
     fail<InputError>("It was encoded at {} x {} pixels, and resolution is {}. Set {}.", width, height,
                      options_->resolution,
                      height == width ? std::format("resolution={}", height) : "aspect_buckets=true");
@@ -83,15 +106,17 @@ void Preparation::operator()(Item& item) const {
   }
   tensors.merge(family_->condition(geometry_of(item.original, item.framing), options_->train_guidance_scale));
   if (options_->masked_loss && !tensors.contains("loss_mask")) {
-    tensors["loss_mask"] = Array(DType::F32, layout_->conditioning(item.bucket()).at("loss_mask").shape);
+    tensors["loss_mask"] = Array(DType::F32, layout_->mask(item.bucket()));
     std::ranges::fill(tensors["loss_mask"].values<float>(), 1.0F);
   }
 }
 
 void Preparation::add_pixels(Item& item) const {
-  const Picture picture = item.decode(item.framing);
-  item.tensors["pixels"] = picture.pixels;
-  if (picture.mask) item.tensors["loss_mask"] = shrunk_mask(*picture.mask, family_->downscale());
+  const Picture picture = item.decode(item.framing, item.frames);
+  item.tensors["pixels"] = picture.pixels.reshape(layout_->pixels(item.bucket()));
+  if (picture.mask)
+    item.tensors["loss_mask"] =
+        shrunk_mask(*picture.mask, family_->downscale()).reshape(layout_->mask(item.bucket()));
 }
 
 Arrays Preparation::tokens_of(const std::string& caption) const {
@@ -100,7 +125,10 @@ Arrays Preparation::tokens_of(const std::string& caption) const {
 
 void Preparation::make_up_encodings(Item& item) const {
   Random random(item.content.low, "synthetic encodings");
-  item.tensors["mean"] = random.normal(layout_->latents(item.bucket()));
+  const Shape latents = layout_->latents(item.bucket());
+  item.tensors["mean"] = random.normal(latents);
+  for (const auto& [name, type] : family_->first_frame_conditioning(family_->extent_of(latents)))
+    item.tensors[name] = random.normal(type.shape);
   for (const auto& [name, type] : layout_->text())
     item.tensors[name] = item.caption_is_dropped ? Array(DType::F32, type.shape) : random.normal(type.shape);
 }

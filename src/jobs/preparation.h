@@ -14,6 +14,8 @@ class Preparation {
   // model.
   void read_record(Item& item) const;
 
+  [[nodiscard]] Batching batching(Index passes, Index rows) const;  // which reads records with this object
+
   // Leaves the item with "mean" or else "pixels", with encoded text or else tokens, and with all other
   // conditioning.
   void operator()(Item& item) const;

@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "config/schema.h"
 #include "data/source.h"
+#include "jobs/evaluation.h"
 #include "jobs/hardware.h"
+#include "jobs/held_out.h"
 #include "jobs/jobs.h"
 #include "jobs/sample_encoder.h"
 #include "jobs/shard_writer.h"
@@ -20,7 +22,8 @@ Options for_preprocessing(Options options) {
   const Path output = *std::exchange(options.tfrecords_dir, std::nullopt) / "";
   std::erase_if(options.grain_train_files,
                 [&](const std::string& pattern) { return pattern.starts_with(output.string()); });
-  if (options.dataset_name && options.train_data_dir && *options.train_data_dir / "" == output)
+  if (options.dataset_name && options.train_data_dir &&
+      (*options.train_data_dir / "" == output || *options.train_data_dir / "" == output / "train" / ""))
     options.train_data_dir.reset();
   if (!options.record_format && options.dataset_type == Grain)
     options.record_format = Options::RecordFormat::ArrayRecord;
@@ -50,10 +53,11 @@ Digest digest_of_data(const Source& source) {
 }
 
 Digest digest_of_options(const Options& options) {
-  Digest digest = digest_of(std::format("{} {}", options.seed, options.max_caption_tokens.value_or(0)));
+  Digest digest = digest_of(std::format("{} {} {} {}", options.seed, options.max_caption_tokens.value_or(0),
+                                        options.height.value_or(0), options.width.value_or(0)));
   for (const Declaration& option : declarations()) {
-    const bool is_of_data =
-        std::ranges::contains(std::array{"Data", "Pictures and captions", "Synthetic data"}, option.section);
+    const bool is_of_data = std::ranges::contains(
+        std::array{"Data", "Pictures and captions", "Video", "Synthetic data"}, option.section);
     if (is_of_data && option.role == Declaration::Role::Training) digest = digest.with(option.write(options));
   }
   return digest;
@@ -71,7 +75,10 @@ class RecordMaker {
         encoder_(*engine_, *family_, layout_, options) {}
 
   [[nodiscard]] Batching batching() const {
-    return {.frame = layout_.frame(), .unit = family_->size_unit(), .one_epoch = true};
+    Batching batching = preparation_.batching(1, 1);
+    batching.measure = nullptr;  // records are copied as they are
+    batching.one_epoch = true;
+    return batching;
   }
   [[nodiscard]] Digest encoders() const {
     return digest_of_encoder(*family_, Role::TextEncoder, options_)
@@ -98,47 +105,90 @@ class RecordMaker {
   SampleEncoder encoder_;
 };
 
-bool holds_encodings(Source& source, const Options& options, const Batching& batching) {
-  const Layout layout = source.stream ? source.stream->files().layout : Layout::Images;
-  if (layout != Layout::TfRecord && layout != Layout::ArrayRecord) return false;
-  const std::unique_ptr<Feed> feed = source.feed(options, batching);
-  feed->start(0, {}, [](Item& /*item*/) {});
-  const std::optional<Step> first = feed->next();
-  return !first || first->items.front().features;
-}
+// One reading of the dataset. Records that are only divided anew need no model, so it is opened on demand.
+class Pass {
+ public:
+  Pass(Options options, const std::function<RecordMaker&()>& open_maker)
+      : options_(std::move(options)), source_(options_, [&] { return open_maker().batching().clips; }) {
+    source_.report_skipped();
+    if (holds_encodings()) return;
+    maker_ = &open_maker();
+    batching_ = maker_->batching();
+  }
+
+  [[nodiscard]] std::unique_ptr<Feed> feed() { return source_.feed(options_, batching_); }
+
+  // All samples, or those of the evaluation set, or those that have nothing in common with it.
+  void write(const Path& folder, const HeldOut* only = nullptr, const HeldOut* without = nullptr) {
+    Digest work = digest_of_data(source_)
+                      .with(digest_of_options(options_))
+                      .with(maker_ ? maker_->encoders() : Digest{});
+    if (only || without)
+      work = work.with(
+          std::format("{} {} {}", only != nullptr, options_.num_eval_samples, options_.timesteps_list));
+    ShardWriter writer(source_.storage, folder, options_, work);
+    const auto takes = [=](const Item& item) {
+      return only ? only->has(item) : !without || !without->overlaps(item);
+    };
+    const auto prepare = [this](Item& item) {
+      if (!item.features && maker_) maker_->preparation()(item);
+    };
+    const auto serialize = [&](Item& item, Index step) {
+      const std::string record =
+          item.features || !maker_ ? std::string(item.serialized) : maker_->serialize(item, step);
+      return only ? only->with_timestep(item, record) : record;
+    };
+    if (writer.is_finished()) {
+      log::info(
+          "This command has finished before, and reads no image again. To encode anew, empty tfrecords_dir.");
+    } else {
+      writer.write(*feed(), {takes, only ? std::optional(only->size()) : std::nullopt, prepare, serialize});
+    }
+    if (writer.records() == 0 && options_.data_host_count == 1)
+      fail<InputError>("The dataset has no samples that can be used.");
+    log::info("In {}{}: {} records, {} shards.", folder.string(),
+              options_.data_host_count > 1 ? ", from this host" : "", writer.records(), writer.shards());
+  }
+
+ private:
+  bool holds_encodings() {
+    if (!source_.may_hold_encodings()) return false;
+    const std::unique_ptr<Feed> records = feed();
+    records->start(0, {}, [](Item& /*item*/) {});
+    const std::optional<Step> first = records->next();
+    return !first || first->items.front().features;
+  }
+
+  Options options_;
+  Source source_;
+  Batching batching_{.frame = {options_.resolution, options_.resolution}, .one_epoch = true};
+  RecordMaker* maker_ = nullptr;
+};
 
 }  // namespace
 
 void preprocess(const Options& options) {
   const Options adapted = for_preprocessing(options);
   const auto compiled = mirror_compile_cache(adapted);
-  Source source(adapted);
-  source.report_skipped();
-  Batching batching{.frame = {adapted.resolution, adapted.resolution}, .one_epoch = true};
-  std::optional<RecordMaker> maker;  // records that are only divided anew need no model
-  if (!holds_encodings(source, adapted, batching)) batching = maker.emplace(adapted).batching();
-
-  const std::unique_ptr<Feed> feed = source.feed(adapted, batching);
-  const Digest work =
-      digest_of_data(source).with(digest_of_options(adapted)).with(maker ? maker->encoders() : Digest{});
-  ShardWriter writer(source.storage, *options.tfrecords_dir, adapted, work);
-  if (writer.is_finished()) {
-    log::info(
-        "This command has finished before, and reads no image again. To encode anew, empty tfrecords_dir.");
-  } else {
-    writer.write(
-        *feed,
-        [&](Item& item) {
-          if (!item.features && maker) maker->preparation()(item);
-        },
-        [&](Item& item, Index step) {
-          return item.features || !maker ? std::string(item.serialized) : maker->serialize(item, step);
-        });
+  std::optional<RecordMaker> maker;
+  const auto open_maker = [&] -> RecordMaker& { return maker ? *maker : maker.emplace(adapted); };
+  const Path& folder = *options.tfrecords_dir;
+  if (!options.split_eval && !options.enable_eval_timesteps) {
+    Pass(adapted, open_maker).write(folder);
+    return;
   }
-  if (writer.records() == 0 && adapted.data_host_count == 1)
-    fail<InputError>("The dataset has no samples that can be used.");
-  log::info("In {}{}: {} records, {} shards.", options.tfrecords_dir->string(),
-            adapted.data_host_count > 1 ? ", from this host" : "", writer.records(), writer.shards());
+
+  // Every host finds the same set, and the first one writes it.
+  Pass evaluation(in_plain_order(adapted), open_maker);
+  const HeldOut held_out(*evaluation.feed(), options.num_eval_samples, options.timesteps_list);
+  if (options.split_eval && !held_out.leaves_others())
+    fail<InputError>(
+        "The dataset has {} different samples, and num_eval_samples={} would leave none to train on. Lower "
+        "it.",
+        held_out.size(), options.num_eval_samples);
+  if (options.data_host_index == 0)
+    evaluation.write(options.split_eval ? folder / "eval_timesteps" : folder, &held_out);
+  if (options.split_eval) Pass(adapted, open_maker).write(folder / "train", nullptr, &held_out);
 }
 
 }  // namespace brume

@@ -54,11 +54,16 @@ void Provenance::write(const Path& folder) const {
     found[name] = place_of(name);
     return name;
   });
-  write_json(folder / kProvenanceFile, {{"format_version", kFormatVersion},
-                                        {"steps", steps},
-                                        {"samples", samples},
-                                        {"batch", batch},
-                                        {"places", found}});
+  Json record{{"format_version", kFormatVersion},
+              {"steps", steps},
+              {"samples", samples},
+              {"batch", batch},
+              {"places", found}};
+  if (best)
+    record.update({{"best_loss", best->loss},
+                   {"best_steps", best->steps},
+                   {"evaluations_since_best", best->evaluations_since}});
+  write_json(folder / kProvenanceFile, record);
   write_file(folder / "brume.yml", to_yaml(options));
 }
 
@@ -78,6 +83,8 @@ std::optional<Provenance> Provenance::read(const Path& folder, const Storage& st
                      file.string(), version);
   Provenance provenance{count("steps"), count("samples"), count("batch"),
                         load_options(storage.fetch(folder / "brume.yml"))};
+  if (const Json loss = record.value("best_loss", Json()); loss.is_number())
+    provenance.best = {loss, count("best_steps"), count("evaluations_since_best")};
   for (const Json places = record.value("places", Json()); const auto& [name, place] : places.items())
     if (place.is_string()) provenance.places[name] = place;
   if (const std::optional<FileInfo> position = storage.find(folder / kPositionFile))

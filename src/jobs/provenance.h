@@ -11,6 +11,13 @@ namespace brume {
 inline constexpr auto kProvenanceFile = "brume.json";
 inline constexpr auto kPositionFile = "data.json";  // in a checkpoint
 
+// The lowest evaluation loss of a run that may stop early.
+struct BestLoss {
+  double loss = 0;
+  Index steps = 0;
+  Index evaluations_since = 0;
+};
+
 // How a checkpoint or a trained model came about: the file brume.json and the options beside it.
 struct Provenance {
   Index steps = 0;
@@ -18,7 +25,8 @@ struct Provenance {
   Index batch = 0;    // samples in a step, on all devices
   Options options;
   std::map<std::string, std::string> places;  // from the root, of the weights that the options name on disk
-  std::string data_position;  // JSON: where the stream of samples stands. Only checkpoints have one.
+  std::string data_position;     // JSON: where the stream of samples stands. Only checkpoints have one.
+  std::optional<BestLoss> best;  // a result then has the weights of that step
 
   void write(const Path& folder) const;
   [[nodiscard]] static std::optional<Provenance> read(

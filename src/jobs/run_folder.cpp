@@ -105,12 +105,12 @@ std::vector<Index> RunFolder::checkpoints() const {
   return numbers_among(names);
 }
 
-void RunFolder::keep_checkpoints(Index count) const {
+void RunFolder::keep_checkpoints(Index count, std::optional<Index> also) const {
   const std::vector<Index> whole = checkpoints();
   const std::vector<Index> kept(std::from_range, whole | std::views::reverse | std::views::take(count));
   // In a bucket, also those whose upload or removal was cut short.
   for (const Index steps : is_remote(path_.native()) ? remote_checkpoints("") : whole) {
-    if (std::ranges::contains(kept, steps)) continue;
+    if (std::ranges::contains(kept, steps) || steps == also) continue;
     if (is_remote(path_.native())) storage_.remove(checkpoint(steps) / kProvenanceFile);
     storage_.remove(checkpoint(steps));
   }

@@ -31,8 +31,8 @@ class RunFolder {
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] Path model() const { return path_ / "model"; }
   [[nodiscard]] Path checkpoint(Index steps) const { return path_ / "checkpoints" / std::to_string(steps); }
-  [[nodiscard]] std::vector<Index> checkpoints() const;  // the whole ones, oldest first
-  void keep_checkpoints(Index count) const;              // the newest
+  [[nodiscard]] std::vector<Index> checkpoints() const;                      // the whole ones, oldest first
+  void keep_checkpoints(Index count, std::optional<Index> also = {}) const;  // the newest
 
   // Where to write config.yml, metrics.jsonl and logs/ after claim(). They reach a bucket within a minute,
   // and before anything that is published.

@@ -1,6 +1,7 @@
 #include "jobs/sample_encoder.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "base/log.h"
@@ -11,10 +12,11 @@
 namespace brume {
 namespace {
 
-// Has `encode` make an entry for each key that the cache lacks, from what `fetch` makes ready on other
-// threads.
+// Has `encode` make an entry for each key that the cache lacks, `at_once` at a time, from what `fetch` makes
+// ready on other threads.
 void fill_in(const Cache& cache, const std::string& what, const std::vector<Digest>& keys, int threads,
-             const std::function<Item(Index)>& fetch, const std::function<Arrays(Item)>& encode) {
+             Index at_once, const std::function<Item(Index)>& fetch,
+             const std::function<std::vector<Arrays>(std::span<Item>)>& encode) {
   std::unordered_set<std::string> present = cache.stored_keys();
   std::vector<Index> missing;
   for (const auto& [number, key] : std::views::enumerate(keys))
@@ -26,12 +28,14 @@ void fill_in(const Cache& cache, const std::string& what, const std::vector<Dige
   Progress progress("Encoding " + what, count);
   Prefetcher<Item> inputs(0, count, threads, [&](Index i) { return fetch(missing[i]); });
   Workers<Index> writers(threads);
-  for (Index done = 0; done < count; progress.update(++done)) {
-    writers.push([&cache, key = keys[missing[done]], entry = encode(inputs.next())] {
-      return cache.store(key, entry);
-    });
-    if (done == 0) cache.require_room(writers.pop() * (count - 1));
-    if (writers.is_busy()) writers.pop();
+  for (Index done = 0; done < count; progress.update(done)) {
+    std::vector<Item> items(std::min(at_once, count - done));
+    for (Item& item : items) item = inputs.next();
+    for (const Arrays& entry : encode(items)) {
+      writers.push([&cache, key = keys[missing[done]], entry] { return cache.store(key, entry); });
+      if (done++ == 0) cache.require_room(writers.pop() * (count - 1));
+      if (writers.is_busy()) writers.pop();
+    }
   }
   while (!writers.empty()) writers.pop();
 }
@@ -67,7 +71,12 @@ Array draw_latents(const Arrays& sample, const Options& options, Index step, Ind
 
 SampleEncoder::SampleEncoder(Engine& engine, const Family& family, const SampleLayout& layout,
                              const Options& options)
-    : engine_(&engine), family_(&family), layout_(&layout), options_(&options), encoders_(engine, family) {}
+    : engine_(&engine),
+      family_(&family),
+      layout_(&layout),
+      options_(&options),
+      text_(engine, family),
+      autoencoder_(family.autoencoder(engine)) {}
 
 void SampleEncoder::load(Role role) {
   if (loaded_.insert(role).second) load_frozen(*engine_, *family_, {role});
@@ -78,7 +87,7 @@ void SampleEncoder::release() {
 }
 
 void SampleEncoder::encode(std::span<Item> items) {
-  const auto run = [&](Compiled& encoder, Role role, const TensorTypes& inputs) {
+  const auto run = [&](const auto& encoder, Role role, const TensorTypes& inputs) {
     load(role);
     const Arrays results = encoder(gather(items, inputs));
     for (const auto [row, item] : std::views::enumerate(items))
@@ -88,14 +97,47 @@ void SampleEncoder::encode(std::span<Item> items) {
     return std::ranges::find_if(items, [&](const Item& item) { return item.tensors.contains(name); });
   };
   if (const auto item = first_with("pixels"); item != items.end())
-    run(encoders_.pixels, Role::ImageEncoder, {{"pixels", item->tensors.at("pixels").type()}});
+    run([&](const Arrays& in) { return autoencoder_->encode(in.at("pixels")); }, Role::ImageEncoder,
+        {{"pixels", item->tensors.at("pixels").type()}});
   if (!options_->train_text_encoder && first_with(layout_->tokens().begin()->first) != items.end())
-    run(encoders_.text, Role::TextEncoder, layout_->tokens());
+    run([&](const Arrays& in) { return text_({in}).front(); }, Role::TextEncoder, layout_->tokens());
 }
 
 Arrays SampleEncoder::encode_text(const Arrays& tokens) {
+  return encode_texts(std::array{Item{.tensors = tokens}}).front();
+}
+
+std::vector<Arrays> SampleEncoder::encode_texts(std::span<const Item> captions) {
   load(Role::TextEncoder);
-  return row_of(encoders_.text(stack({&tokens, 1})), 0);
+  std::vector<Arrays> batches;
+  for (const Item& caption : captions) batches.push_back(stack({&caption.tensors, 1}));
+  batches = text_(batches);
+  for (Arrays& batch : batches) batch = row_of(batch, 0);
+  return batches;
+}
+
+Arrays SampleEncoder::encode_picture(Item item) {
+  encode({&item, 1});
+  item.tensors.erase("pixels");
+  return item.tensors;
+}
+
+void SampleEncoder::mend(const EncodingCache& cache, Item& item, const Preparation& preparation) {
+  const auto restore = [&](const Cache& folder, const Digest& key, const Arrays& entry) {
+    folder.store(key, entry);
+    item.tensors.insert_range(entry);
+    release();
+  };
+  if (!item.tensors.contains("text")) {
+    const Arrays tokens = preparation.tokens_of(item.caption);
+    restore(cache.text, EncodingCache::key_of(tokens), encode_text(tokens));
+  }
+  if (item.tensors.contains("pixels")) {
+    Item picture = item;
+    std::erase_if(picture.tensors,
+                  [](const auto& named) { return named.first != "pixels" && named.first != "loss_mask"; });
+    restore(cache.latents, cache.key_of(item), encode_picture(picture));
+  }
 }
 
 void SampleEncoder::fill(const EncodingCache& cache, std::span<const Item> items,
@@ -107,9 +149,9 @@ void SampleEncoder::fill(const EncodingCache& cache, std::span<const Item> items
   in_parallel(std::ssize(keys), tokenizers,
               [&](Index i) { keys[i] = EncodingCache::key_of(preparation.tokens_of(captions[i])); });
   fill_in(
-      cache.text, "captions", keys, tokenizers,
+      cache.text, "captions", keys, tokenizers, text_.batches_at_once(),
       [&](Index i) { return Item{.tensors = preparation.tokens_of(captions[i])}; },
-      [&](const Item& item) { return encode_text(item.tensors); });
+      [&](std::span<Item> some) { return encode_texts(some); });
   release();  // so that the two encoders need not fit together
 
   keys.assign_range(std::views::transform(items, [&](const Item& item) { return cache.key_of(item); }));
@@ -118,11 +160,10 @@ void SampleEncoder::fill(const EncodingCache& cache, std::span<const Item> items
     preparation.add_pixels(item);
     return item;
   };
-  fill_in(cache.latents, "pictures", keys, options_->transform_images_num_proc, decode, [&](Item item) {
-    encode({&item, 1});
-    item.tensors.erase("pixels");
-    return item.tensors;
-  });
+  // A clip may take hundreds of megabytes, and far longer to encode than to decode.
+  const int decoders = layout_->frame().frames > 1 ? 1 : options_->transform_images_num_proc;
+  fill_in(cache.latents, layout_->clips() ? "clips" : "pictures", keys, decoders, 1, decode,
+          [&](std::span<Item> one) { return std::vector{encode_picture(one.front())}; });
   release();
 }
 

@@ -28,13 +28,19 @@ class SampleEncoder {
   // Encodes and stores what the cache lacks for these unprepared items. Each is encoded by itself, so that no
   // entry depends on which others a run happens to need.
   void fill(const EncodingCache& cache, std::span<const Item> items, const Preparation& preparation);
+  // Does the same for a prepared item whose entries have been deleted or damaged since.
+  void mend(const EncodingCache& cache, Item& item, const Preparation& preparation);
 
  private:
+  [[nodiscard]] std::vector<Arrays> encode_texts(std::span<const Item> captions);  // each has only its tokens
+  [[nodiscard]] Arrays encode_picture(Item item);  // which has only its pixels and mask
+
   Engine* engine_;
   const Family* family_;
   const SampleLayout* layout_;
   const Options* options_;
-  Encoders encoders_;
+  TextEncoders text_;
+  std::unique_ptr<Autoencoder> autoencoder_;
   std::set<Role> loaded_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/clips.h"
 #include "families/family.h"
 
 namespace brume {
@@ -9,21 +10,26 @@ class SampleLayout {
  public:
   SampleLayout(const Family& family, const Options& options);  // an InputError refuses sizes that cannot work
 
-  [[nodiscard]] ImageSize frame() const { return frame_; }  // of every picture, without aspect_buckets
-  [[nodiscard]] Shape latents(ImageSize bucket) const;
+  // The size of every sample without aspect_buckets, and the length of the longest.
+  [[nodiscard]] Extent frame() const { return frame_; }
+  [[nodiscard]] std::optional<ClipRule> clips() const;
+
+  [[nodiscard]] Shape pixels(Extent bucket) const;
+  [[nodiscard]] Shape latents(Extent bucket) const;
+  [[nodiscard]] Shape mask(Extent bucket) const;  // the same for every frame
 
   [[nodiscard]] const TensorTypes& tokens() const { return tokens_; }
   [[nodiscard]] const TensorTypes& text() const { return text_; }  // once the tokens are encoded
 
   // All that the training step takes beside the latents.
-  [[nodiscard]] TensorTypes conditioning(ImageSize bucket) const;
+  [[nodiscard]] TensorTypes conditioning(Extent bucket) const;
 
  private:
   void override_synthetic_sizes();
 
   const Family* family_;
   const Options* options_;
-  ImageSize frame_;
+  Extent frame_;
   TensorTypes tokens_;
   TensorTypes text_;
   TensorTypes settings_;

@@ -19,8 +19,7 @@ bool belongs(const Provenance& provenance, const Options& options) {
   } else if (provenance.options.base_model != options.pretrained_model_name_or_path) {
     log::warn(
         "The run {} started from {}, so only this preset's settings are used, and not its model. To put a "
-        "LoRA on "
-        "that model, name its file in lora instead of run_name.",
+        "LoRA on that model, name its file in lora instead of run_name.",
         options.run_name, start);
   }
   return !options.given(kKey);
@@ -45,7 +44,9 @@ SamplingModel::SamplingModel(const Options& options) {
   if (const std::optional<Path> folder = TrainedWeights::newest_in(run)) {
     TrainedWeights& trained = trained_.emplace(*folder, options.hf_access_token);
     if (belongs(trained.provenance(), options)) {
-      log::info("Using the weights of {}, after {} steps", folder->string(), trained.provenance().steps);
+      const Provenance& made = trained.provenance();
+      log::info("Using the weights of {}, after {} steps", folder->string(),
+                made.best && *folder == run.model() ? made.best->steps : made.steps);
       open_trained(trained, options);
       return;
     }

@@ -43,8 +43,7 @@ ShardWriter::ShardWriter(Storage storage, std::string folder, const Options& opt
   if (!is_ours && (options.data_host_count > 1 ? is_present(0) : !present.empty())) {
     fail<InputError>(
         "{} holds files that this command did not write, or wrote from other data or options, such as {}. "
-        "Nothing "
-        "is replaced: remove them, or choose another tfrecords_dir.",
+        "Nothing is replaced: remove them, or choose another tfrecords_dir.",
         folder_, present.front());
   }
   for (Index shard = 0; shard < progress_.shards; ++shard)
@@ -69,16 +68,18 @@ void ShardWriter::save_progress() const {
                                      .dump());
 }
 
-void ShardWriter::write(Feed& feed, const Prepare& prepare,
-                        const std::function<std::string(Item&, Index)>& serialize) {
+void ShardWriter::write(Feed& feed, const Job& job) {
   if (progress_.shards > 0)
     log::info("Resuming after {} records in {} shards", progress_.records, progress_.shards);
   save_progress();
-  feed.start(progress_.steps, progress_.position, prepare);
+  feed.start(progress_.steps, progress_.position, [job](Item& item) {
+    if (job.takes(item)) job.prepare(item);
+  });
   Index steps = progress_.steps;
-  const auto next = [&] {
-    std::optional<Step> step = feed.next();
-    for (; step && step->items.front().is_padding(); step = feed.next()) ++steps;
+  auto next = [&, taken = progress_.records] mutable {
+    std::optional<Step> step = taken++ == job.most ? std::nullopt : feed.next();
+    for (; step && (step->items.front().is_padding() || !job.takes(step->items.front())); step = feed.next())
+      ++steps;
     return step;
   };
 
@@ -89,7 +90,7 @@ void ShardWriter::write(Feed& feed, const Prepare& prepare,
       const std::unique_ptr<RecordWriter> writer =
           array_record_ ? create_array_record(file) : create_tfrecord(file);
       while (step) {
-        writer->add(serialize(step->items.front(), steps++));
+        writer->add(job.serialize(step->items.front(), steps++));
         if (++count == per_shard_) break;
         if (count % kRecordsBetweenReports == 0) log::info("{} records so far", progress_.records + count);
         step = next();

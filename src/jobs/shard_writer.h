@@ -18,8 +18,15 @@ class ShardWriter {
   [[nodiscard]] Index shards() const { return progress_.shards; }
   [[nodiscard]] bool is_finished() const { return progress_.finished; }
 
-  // Starts the feed after the last whole shard, and writes all that it gives. Each step has one item.
-  void write(Feed& feed, const Prepare& prepare, const std::function<std::string(Item&, Index)>& serialize);
+  struct Job {
+    std::function<bool(const Item&)> takes;
+    std::optional<Index> most;  // records, after which the rest of the feed is not read
+    Prepare prepare;
+    std::function<std::string(Item&, Index step)> serialize;
+  };
+
+  // Starts the feed after the last whole shard, and writes what it gives. Each step has one item.
+  void write(Feed& feed, const Job& job);
 
  private:
   struct Progress {

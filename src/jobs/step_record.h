@@ -23,7 +23,8 @@ class StepRecord {
  public:
   StepRecord(const Path& metrics_file, Index first_step, Index total, Index log_period);
 
-  void add(const StartedStep& step);  // waits for it
+  // Waits for it. `afterwards` may then measure more for the same line, in time that is no step's.
+  void add(const StartedStep& step, const std::function<Scalars()>& afterwards);
 
   [[nodiscard]] Index failed_in_a_row() const { return failed_; }  // steps whose gradients were not finite
 

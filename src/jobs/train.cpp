@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "jobs/checkpoint.h"
 #include "jobs/class_images.h"
+#include "jobs/early_stopping.h"
+#include "jobs/evaluation.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/learning_rate.h"
@@ -23,15 +25,17 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kBetweenCheckpoints = std::chrono::minutes(30);
 constexpr Index kMostFailedSteps = 5;  // in a row
 
-ObjectiveOptions objective_options(const Options& options) {
+ObjectiveOptions objective_options(const Options& options, const Family& family) {
   const auto& bias = options.timestep_bias;
   const auto as_objectives = [](auto sampling) { return static_cast<TimestepSampling>(sampling); };
-  return {.seed = static_cast<std::uint64_t>(options.seed),
-          .timestep_bias = {static_cast<TimestepBias::Strategy>(bias.strategy), bias.multiplier, bias.begin,
-                            bias.end, bias.portion},
-          .noise_offset = options.noise_offset,
-          .snr_gamma = options.snr_gamma.value_or(-1),
-          .timestep_sampling = options.timestep_sampling.transform(as_objectives)};
+  ObjectiveOptions objective{.seed = static_cast<std::uint64_t>(options.seed),
+                             .timestep_bias = {static_cast<TimestepBias::Strategy>(bias.strategy),
+                                               bias.multiplier, bias.begin, bias.end, bias.portion},
+                             .noise_offset = options.noise_offset,
+                             .snr_gamma = options.snr_gamma.value_or(-1),
+                             .timestep_sampling = options.timestep_sampling.transform(as_objectives)};
+  family.adapt(objective);
+  return objective;
 }
 
 class Trainer {
@@ -41,11 +45,13 @@ class Trainer {
       : options_(options),
         run_(options),
         engine_(make_engine(options)),
-        source_(options),
         family_(open_family(open_pretrained(options), options, Purpose::Training)),
-        objective_(read_schedule(family_->scheduler()), objective_options(options)),
+        objective_(read_schedule(family_->scheduler()), objective_options(options, *family_)),
         programs_(*engine_, *family_, options),
+        source_(options, [this] { return programs_.layout().clips(); }),
         batches_(source_, *engine_, *family_, programs_.layout(), options, programs_.batch_size()) {
+    if (options.eval_every)
+      evaluation_.emplace(*engine_, *family_, objective_, options, programs_.batch_size());
     if (Previews::wanted(options)) previews_.emplace(*engine_, *family_, options);
     for (const Component& component : family_->components()) component.check();
     if (options.data_host_count > 1)
@@ -62,6 +68,11 @@ class Trainer {
     log::also_to(run_.local() / "logs/host-0.log");
     const std::optional<Checkpoint> checkpoint = Checkpoint::newest(run_);
     if (checkpoint) done_ = saved_ = checkpoint->provenance().steps;
+    if (has_stopped_early()) {
+      log::info("{} has stopped early. Raise early_stopping_patience to train it further.",
+                run_.path().string());
+      return;
+    }
     if (is_finished(checkpoint)) {
       log::info("{} is finished. Raise max_train_steps to train it further.", run_.path().string());
       return;
@@ -69,15 +80,27 @@ class Trainer {
     if (checkpoint) {
       checkpoint->check_resumable(provenance());
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
+      stopping_.resume(checkpoint->provenance());
     }
     prepare_batches(checkpoint ? checkpoint->provenance().data_position : "");
     prepare_optimizer(checkpoint);
     write_file(run_.local() / "config.yml", to_yaml(options_));
-    if (done_ < total_) take_steps();
+    if (options_.enable_ssim && done_ == 0) previews_->draw(run_, 0);
+    if (goes_on()) take_steps();
     finish();
   }
 
  private:
+  [[nodiscard]] bool goes_on() const { return done_ < total_ && !stopping_.stops(); }
+
+  [[nodiscard]] bool has_stopped_early() const {
+    const std::optional<Provenance> result = Provenance::read(run_.model());
+    if (!result || result->steps < done_ || !result->changes(provenance()).empty()) return false;
+    EarlyStopping before(options_);
+    before.resume(*result);
+    return before.stops();
+  }
+
   // Whether the result is there already. An InputError keeps work that this command would not make again from
   // being replaced, or from passing for the result of other options.
   [[nodiscard]] bool is_finished(const std::optional<Checkpoint>& checkpoint) const {
@@ -96,11 +119,11 @@ class Trainer {
 
   // Before the denoiser is loaded, so that the encoders of a cached run are gone by then.
   void prepare_batches(const std::string& position) {
-    if (done_ < total_) {
-      const std::set<ImageSize> buckets = batches_.open(done_, total_, position);
+    if (goes_on()) {
+      const std::set<Extent> buckets = batches_.open(done_, total_, position);
       require_room(*engine_, programs_.compile(buckets, batches_.keeps_encoders()));
       if (options_.class_prompt)
-        batches_.use_class_pictures(complete_class_images(*engine_, family_->pretrained(), options_));
+        batches_.use_class_pictures(complete_class_images(*engine_, *family_, options_));
     }
     source_.report_skipped();
     if (options_.dataset_type != Options::DatasetType::Synthetic) {  // only to check its values
@@ -108,8 +131,10 @@ class Trainer {
       release_frozen(*engine_, *family_, {Role::ImageDecoder});
     }
     if (previews_) batches_.encoder().load(Role::TextEncoder);
+    if (previews_ && previews_->continues_picture()) batches_.encoder().load(Role::ImageEncoder);
     if (previews_ && !options_.train_text_encoder) previews_->encode_prompts();
-    if (done_ < total_) batches_.start();
+    if (goes_on() && evaluation_) evaluation_->prepare(batches_.encoder());
+    if (goes_on()) batches_.start();
     if (!batches_.keeps_encoders()) batches_.encoder().release();
     if (previews_) load_frozen(*engine_, *family_, {Role::ImageDecoder});
   }
@@ -162,10 +187,12 @@ class Trainer {
     const auto catch_up = [&] {
       if (!unrecorded) return;
       const StartedStep step = *std::exchange(unrecorded, std::nullopt);
-      record.add(step);
+      record.add(step, [&] {
+        return step.number + 1 == done_ && record.failed_in_a_row() == 0 ? evaluate_if_due() : Scalars{};
+      });
       if (record.failed_in_a_row() > 0) report_failed_step(step.number, record.failed_in_a_row());
     };
-    while (done_ < total_) {
+    while (goes_on()) {
       const Clock::time_point started = Clock::now();
       std::vector<Batch> passes;
       try {
@@ -182,8 +209,10 @@ class Trainer {
       unrecorded = step;
       const int signal = StopRequest::signal();
       const bool saves = checkpoint_is_due();
-      const bool draws = options_.sample_every && done_ % *options_.sample_every == 0;
-      if (signal != 0 || saves || draws || done_ == total_ || step.gradient_norm.has_arrived()) catch_up();
+      const bool pauses =
+          signal != 0 || saves || is_due(options_.sample_every) || is_due(options_.eval_every);
+      if (pauses || done_ == total_ || step.gradient_norm.has_arrived()) catch_up();
+      if (stopping_.is_best(done_)) save_checkpoint();
 
       if (signal != 0) {
         save_checkpoint();
@@ -191,14 +220,30 @@ class Trainer {
             signal,
             std::format("Stopped after {} of {} steps. Run the same command to continue.", done_, total_));
       }
-      if (done_ == total_ || record.failed_in_a_row() > 0) continue;
+      if (!goes_on() || record.failed_in_a_row() > 0) continue;
       if (saves) save_checkpoint();
-      if (draws) {
+      if (is_due(options_.sample_every) ||
+          (is_due(options_.eval_every) && options_.enable_generate_video_for_eval)) {
         optimizer().swap_averages();
         previews_->draw(run_, done_);
         optimizer().swap_averages();
       }
     }
+  }
+
+  [[nodiscard]] bool is_due(std::optional<Index> every) const { return every && done_ % *every == 0; }
+
+  // Evaluates the weights that would be the result. The last step's must be weighed against the best.
+  Scalars evaluate_if_due() {
+    if (!is_due(options_.eval_every) && (done_ < total_ || !options_.early_stopping_patience)) return {};
+    optimizer().swap_averages();
+    Scalars scalars = evaluation_->run();
+    optimizer().swap_averages();
+    stopping_.add(scalars.at(kEvaluationLoss), done_);
+    log::info("Evaluation loss after {} steps: {:.5f}", done_, scalars.at(kEvaluationLoss));
+    if (stopping_.stops())
+      log::info("Stopping early: it has not fallen in {} evaluations.", stopping_.best()->evaluations_since);
+    return scalars;
   }
 
   void report_failed_step(Index number, Index in_a_row) {
@@ -213,11 +258,14 @@ class Trainer {
 
   [[nodiscard]] Optimizer& optimizer() { return programs_.optimizer(); }
   [[nodiscard]] Provenance provenance() const {
+    Options options = options_;
+    if (const std::optional<ClipRule> clips = programs_.layout().clips()) options.num_frames = clips->longest;
     return {.steps = done_,
             .samples = source_.size(),
             .batch = global_batch_,
-            .options = options_,
-            .data_position = batches_.position()};
+            .options = options,
+            .data_position = batches_.position(),
+            .best = stopping_.best()};
   }
 
   [[nodiscard]] bool checkpoint_is_due() const {
@@ -231,16 +279,16 @@ class Trainer {
   }
 
   // A LoRA is small, so one from every save stays, whatever becomes of the checkpoints.
-  std::optional<Lora> keep_lora(const std::string& prefix) {
+  std::optional<Lora> keep_lora(const std::string& prefix, Index steps) {
     if (!options_.trains_lora()) return std::nullopt;
     Lora lora =
         family_->trained_lora([&](const std::string& buffer) { return engine_->read(prefix + buffer); });
-    publish_lora(std::format("loras/step-{}.safetensors", done_), lora);
+    publish_lora(std::format("loras/step-{}.safetensors", steps), lora);
     return lora;
   }
 
-  void save_result() {
-    const std::optional<Lora> lora = keep_lora("");
+  void save_result(Index steps) {
+    const std::optional<Lora> lora = keep_lora("", steps);
     if (lora) publish_lora(kLoraFile, *lora);
     const auto fill = [&](const Path& folder) {
       if (lora) {
@@ -257,7 +305,8 @@ class Trainer {
 
   void save_checkpoint() {
     if (saved_ == done_) return;
-    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(), keep_lora(result_prefix(options_)));
+    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(),
+                     keep_lora(result_prefix(options_), done_));
     saved_ = done_;
     saved_at_ = Clock::now();
   }
@@ -267,18 +316,25 @@ class Trainer {
     const bool on_schedule = options_.checkpoint_every && checkpoint_is_due();
     if ((options_.save_final_checkpoint && final_wanted) || on_schedule) save_checkpoint();
     optimizer().finish();
-    if (options_.save_model) save_result();
-    if (previews_) previews_->draw(run_, done_);
+    const Index steps = stopping_.best() ? stopping_.best()->steps : done_;
+    if (steps != done_) {
+      log::info("The result is from step {}, whose evaluation loss was the lowest.", steps);
+      Checkpoint(run_.checkpoint(steps), run_.storage()).load_result(*engine_, *family_);
+    }
+    if (options_.save_model) save_result(steps);
+    if (previews_) previews_->draw(run_, steps);
   }
 
   const Options& options_;
   RunFolder run_;
   std::unique_ptr<Engine> engine_;
-  Source source_;
   std::unique_ptr<Family> family_;
   Objective objective_;
   TrainingPrograms programs_;
+  Source source_;
   Batches batches_;
+  std::optional<Evaluation> evaluation_;
+  EarlyStopping stopping_{options_};
   std::optional<Previews> previews_;
 
   std::vector<double> peak_rates_;  // of the models that train

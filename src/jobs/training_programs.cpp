@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "config/spelling.h"
 #include "engine/memory.h"
+#include "jobs/encoders.h"
 #include "jobs/hardware.h"
 
 namespace brume {
@@ -66,16 +67,6 @@ std::vector<const Parameters*> trained_models(const Family& family) {
   return models;
 }
 
-TrainStep::Model predictor(const Family& family, bool encodes_text) {
-  return [&family, encodes_text](const NamedTensors& inputs) {
-    NamedTensors results = encodes_text ? family.encode_text(inputs) : NamedTensors{};
-    NamedTensors conditioning = inputs;
-    conditioning.insert_range(results);
-    results["prediction"] = family.denoise(inputs.at("noisy_latents"), inputs.at("timesteps"), conditioning);
-    return results;
-  };
-}
-
 void check_batch(const Options& options, const Mesh& mesh, Index batch) {
   const auto devices = static_cast<double>(mesh.devices());
   const double asked = options.per_device_batch_size * devices;
@@ -84,8 +75,7 @@ void check_batch(const Options& options, const Mesh& mesh, Index batch) {
   const double above = unit * (std::floor(options.per_device_batch_size / unit) + 1);
   fail<InputError>(
       "per_device_batch_size={} on {} device{} makes a batch of {:g}, but data and fsdp parallelism need a "
-      "multiple "
-      "of {}. Try per_device_batch_size={:g}, or another multiple of {:g}.",
+      "multiple of {}. Try per_device_batch_size={:g}, or another multiple of {:g}.",
       options.per_device_batch_size, mesh.devices(), mesh.devices() == 1 ? "" : "s", asked,
       mesh.batch_parts(), above, unit);
 }
@@ -105,17 +95,6 @@ void check_divides(const Mesh& mesh, MeshAxis axis, const std::set<Index>& count
       kMeshAxisNames[axis], mesh.sizes[axis], what, counts, sizes);
 }
 
-Footprint weights_of_encoders(const Family& family, const Mesh& mesh) {
-  Footprint footprint;
-  for (const Component& component : family.components()) {
-    if (component.role != Role::TextEncoder && component.role != Role::ImageEncoder) continue;
-    for (const Parameter& weight : component.parameters.all())
-      footprint.buffers[weight.buffer.name] =
-          mesh.shard_type(weight.type, mesh.sharding_of(weight.type.shape, weight.buffer.axes)).bytes();
-  }
-  return footprint;
-}
-
 std::set<Index> head_counts(const Family& family) {
   std::set<Index> counts;
   for (const Component& component : family.components())
@@ -126,6 +105,16 @@ std::set<Index> head_counts(const Family& family) {
 }
 
 }  // namespace
+
+TrainStep::Model predictor(const Family& family, bool encodes_text) {
+  return [&family, encodes_text](const NamedTensors& inputs) {
+    NamedTensors results = encodes_text ? family.encode_text(inputs) : NamedTensors{};
+    NamedTensors conditioning = inputs;
+    conditioning.insert_range(results);
+    results["prediction"] = family.denoise(inputs.at("noisy_latents"), inputs.at("timesteps"), conditioning);
+    return results;
+  };
+}
 
 TrainingPrograms::TrainingPrograms(Engine& engine, const Family& family, const Options& options)
     : engine_(&engine),
@@ -143,11 +132,12 @@ TrainingPrograms::TrainingPrograms(Engine& engine, const Family& family, const O
   check_divides(mesh, Context, {element_count(latents) / latents.back()}, "tokens");
 }
 
-Footprint TrainingPrograms::compile(const std::set<ImageSize>& buckets, bool with_encoders) {
-  std::vector<ImageSize> sizes(std::from_range, buckets);
-  std::ranges::stable_sort(sizes, std::greater{}, [](ImageSize size) { return size.height * size.width; });
+Footprint TrainingPrograms::compile(const std::set<Extent>& buckets, bool with_encoders) {
+  std::vector<Extent> sizes(std::from_range, buckets);
+  std::ranges::stable_sort(sizes, std::greater{},
+                           [&](Extent size) { return element_count(layout_.latents(size)); });
   Footprint largest;
-  for (const ImageSize bucket : sizes) {
+  for (const Extent bucket : sizes) {
     Shape latents = layout_.latents(bucket);
     latents.insert(latents.begin(), batch_);
     const Footprint step =
@@ -156,7 +146,7 @@ Footprint TrainingPrograms::compile(const std::set<ImageSize>& buckets, bool wit
     if (total_bytes(step) > total_bytes(largest)) largest = step;
   }
   return combined(std::array{largest, optimizer_.prepare(),
-                             with_encoders ? weights_of_encoders(*family_, engine_->mesh()) : Footprint{}});
+                             with_encoders ? weights_of_encoders(*engine_, *family_) : Footprint{}});
 }
 
 void require_room(const Engine& engine, const Footprint& training) {

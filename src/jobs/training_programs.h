@@ -15,7 +15,7 @@ class TrainingPrograms {
 
   // Compiles the larger first, so that a lack of memory shows at once. Gives what they need together, at
   // most.
-  Footprint compile(const std::set<ImageSize>& buckets, bool with_encoders);
+  Footprint compile(const std::set<Extent>& buckets, bool with_encoders);
 
   [[nodiscard]] const SampleLayout& layout() const { return layout_; }
   [[nodiscard]] Index batch_size() const { return batch_; }  // of one pass
@@ -30,6 +30,9 @@ class TrainingPrograms {
   Optimizer optimizer_;
   TrainStep gradients_;
 };
+
+// From a noised batch to the "prediction", and to the encoded text if the batch has tokens in its place.
+[[nodiscard]] TrainStep::Model predictor(const Family& family, bool encodes_text);
 
 // Throws an InputError, with the figures and the keys to change, if the engine's devices are too small.
 void require_room(const Engine& engine, const Footprint& training);

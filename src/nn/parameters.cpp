@@ -53,6 +53,21 @@ void Parameter::write(Engine& engine, const Array& resident) const {
   engine.write(steps_buffer().name, steps, steps_buffer().axes);
 }
 
+void Parameter::load(Engine& engine, const StoredTensors& stored) const {
+  Array values = stored.read(name);
+  if (is_float(type.dtype)) {
+    values = values.to(type.dtype);
+  } else if (values.dtype() != DType::BF16) {
+    values = values.to(DType::F32);
+  }
+  if (!is_finite(values))
+    fail<InputError>(
+        "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
+        "diverged: use another copy.",
+        name, stored.where);
+  write(engine, to_resident(values));
+}
+
 Array Parameter::to_resident(const Array& stored) const {
   return spec.channels_last ? channels_last(stored) : stored.reshape(type.shape);
 }
@@ -111,20 +126,7 @@ void Parameters::check(const StoredTensors& stored) const {
 
 void Parameters::load(Engine& engine, const StoredTensors& stored) const {
   check(stored);
-  for (const Parameter& parameter : all_) {
-    Array values = stored.read(parameter.name);
-    if (is_float(parameter.type.dtype)) {
-      values = values.to(parameter.type.dtype);
-    } else if (values.dtype() != DType::BF16) {
-      values = values.to(DType::F32);
-    }
-    if (!is_finite(values))
-      fail<InputError>(
-          "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
-          "diverged: use another copy.",
-          parameter.name, stored.where);
-    parameter.write(engine, parameter.to_resident(values));
-  }
+  for (const Parameter& parameter : all_) parameter.load(engine, stored);
 }
 
 void Parameters::initialize(Engine& engine, std::uint64_t seed) const {

@@ -49,8 +49,9 @@ struct Parameter {
   Tensor operator()(Graph& graph) const { return graph.input(buffer, type); }
   Tensor operator()(Graph& graph, DType dtype) const;
 
-  void write(Engine& engine, const Array& resident) const;  // of any float type
-  [[nodiscard]] op::Input steps_buffer() const;             // which goes with one that is held in 8 bits
+  void write(Engine& engine, const Array& resident) const;       // of any float type
+  void load(Engine& engine, const StoredTensors& stored) const;  // an InputError if it is not finite
+  [[nodiscard]] op::Input steps_buffer() const;                  // which goes with one that is held in 8 bits
 
   // Between the layout of files and the resident one, for the weight or anything shaped like it.
   [[nodiscard]] Array to_resident(const Array& stored) const;
@@ -87,7 +88,7 @@ class Parameters {
   // An InputError lists the tensors that `stored` lacks, has to spare or has in another shape or kind.
   void check(const StoredTensors& stored) const;
 
-  // Checks, then moves the tensors to the engine one at a time. One that is not finite is an InputError.
+  // Checks, then moves the tensors to the engine one at a time.
   void load(Engine& engine, const StoredTensors& stored) const;
   void initialize(Engine& engine, std::uint64_t seed) const;
   void release(Engine& engine) const;

@@ -91,8 +91,7 @@ class Trainee {
   // Of every network, and each trained one's gradients taken together.
   Arrays outputs(const Arrays& inputs) {
     Arrays results = run_batch(inputs, 0);
-    results.merge(vae_({{"pixels", channels_last(inputs.at("pixels"))},
-                        {"latents", channels_last(inputs.at("vae_latents"))}}));
+    results.merge(run_vae(inputs.at("pixels"), inputs.at("vae_latents")));
     for (const auto* name : {"prediction", "moments", "decoded"})
       results[name] = channels_first(results[name]);
     results.merge(joined_gradients(read_parameters("gradient/")));
@@ -100,14 +99,22 @@ class Trainee {
   }
 
  private:
-  [[nodiscard]] NamedTensors run_vae(const NamedTensors& in) const {
+  // In diffusers' terms: unscaled, and with log-variances.
+  [[nodiscard]] Arrays run_vae(const Array& pixels, const Array& latents) const {
     const ModelConfig& config = family_->pretrained().part("vae").config;
-    const double scale = config.number("scaling_factor", 0.18215);
-    const double shift = config.number("shift_factor", 0);
-    const NamedTensors latents = family_->encode_pixels(in.at("pixels"));
-    const Tensor log_variance = 2 * apply(Function::Log, latents.at("deviation") / scale);
-    return {{"moments", concat({latents.at("mean") / scale + shift, log_variance}, -1)},
-            {"decoded", family_->decode((in.at("latents") - shift) * scale)}};
+    const auto scale = static_cast<float>(config.number("scaling_factor", 0.18215));
+    const auto shift = static_cast<float>(config.number("shift_factor", 0));
+    const std::unique_ptr<Autoencoder> vae = family_->autoencoder(*engine_);
+    const Arrays encoded = vae->encode(channels_last(pixels));
+    for (float& mean : encoded.at("mean").values<float>()) mean = (mean / scale) + shift;
+    for (float& deviation : encoded.at("deviation").values<float>())
+      deviation = 2 * std::log(deviation / scale);
+    const auto by_channel = [&](const char* name) { return encoded.at(name).transpose({3, 0, 1, 2}); };
+    const Array scaled = channels_last(latents);
+    for (float& value : scaled.values<float>()) value = (value - shift) * scale;
+    return {{"moments",
+             concatenate(std::array{by_channel("mean"), by_channel("deviation")}).transpose({1, 2, 3, 0})},
+            {"decoded", vae->decode(scaled)}};
   }
 
   std::unique_ptr<Engine> engine_;
@@ -116,7 +123,6 @@ class Trainee {
   std::vector<const Parameters*> trained_;
   std::optional<Optimizer> optimizer_;
   std::optional<TrainStep> step_;
-  Compiled vae_{*engine_, "vae", [this](const NamedTensors& in) { return run_vae(in); }};
 };
 
 class Parity : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {

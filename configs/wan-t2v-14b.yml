@@ -1,0 +1,7 @@
+# Wan 2.1 14B, text to video. For 480 x 832, set flow_shift=3.
+base: wan-t2v-1.3b
+pretrained_model_name_or_path: Wan-AI/Wan2.1-T2V-14B-Diffusers
+height: 720
+width: 1280
+flow_shift: 5
+num_inference_steps: 50

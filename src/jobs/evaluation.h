@@ -1,0 +1,60 @@
+#pragma once
+
+#include "data/source.h"
+#include "jobs/metrics.h"
+#include "jobs/sample_encoder.h"
+#include "storage/local_copies.h"
+
+namespace brume {
+
+inline constexpr auto kEvaluationLoss = "learning/eval_loss";
+inline constexpr auto kTimestepsFeature = "timesteps";  // of a record in an evaluation set
+
+// The options that read each sample once, in order, and show it as it is.
+[[nodiscard]] Options in_plain_order(Options options);
+
+// The loss on held-out samples, at fixed timesteps and with fixed noise, so that only the weights change it.
+// All that it is given must outlive it.
+class Evaluation {
+ public:
+  // An InputError names what is wrong with eval_data_dir. `rows` are the samples in a pass.
+  Evaluation(Engine& engine, const Family& family, const Objective& objective, const Options& options,
+             Index rows);
+
+  // Reads and encodes the samples, once. They wait on disk: a set of clips takes gigabytes.
+  void prepare(SampleEncoder& encoder);
+
+  // With the weights that are in the engine: the loss at each timestep, and kEvaluationLoss, which is their
+  // mean.
+  [[nodiscard]] Scalars run();
+
+ private:
+  struct Trial {
+    Index sample;
+    Index timestep;
+  };
+
+  void keep(Item item, std::optional<Index> timestep);
+  void encode(std::vector<Item> pictures, SampleEncoder& encoder, Preparation& preparation);
+  void plan();
+  [[nodiscard]] std::vector<double> losses(Extent bucket, std::span<const Trial> trials);
+
+  const Family* family_;
+  const Objective* objective_;
+  Options options_;
+  Index rows_;
+  SampleLayout layout_;
+  Source source_;
+  Compiled predict_;
+  std::optional<ScratchFolder> scratch_;
+  std::optional<Cache> samples_;  // by their numbers
+
+  struct Kept {
+    Extent bucket;
+    std::optional<Index> timestep;
+  };
+  std::vector<Kept> kept_;
+  std::map<Extent, std::vector<Trial>> trials_;
+};
+
+}  // namespace brume

@@ -1,0 +1,67 @@
+#include "jobs/media_files.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/ascii.h"
+#include "storage/http.h"
+#include "storage/retry.h"
+#include "storage/storage.h"
+
+namespace brume {
+namespace {
+
+constexpr Index kLargestPicture = Index{1} << 30;  // bytes
+
+bool is_mp4(const Path& file) { return lower_case(file.extension().native()) == ".mp4"; }
+
+// Messages give only the host, since the rest may be signed.
+std::string download(const std::string& url) {
+  const http::Response response = with_retries([&] { return http::send({.url = url}); });
+  if (!response.ok())
+    fail<InputError>("Cannot fetch image_url: {} answered with status {}.", http::host_of(url),
+                     response.status);
+  return response.body;
+}
+
+}  // namespace
+
+Array read_first_frame(const Options& options, ImageSize size, bool is_fixed, Index unit) {
+  if (!options.image_url)
+    fail<InputError>("This model continues a picture. Set image_url to its path or address.");
+  const std::string& address = *options.image_url;
+  const bool is_on_web = !http::host_of(address).empty();
+  const std::string name = is_on_web ? "The picture at image_url" : address;
+  const std::string bytes =
+      is_on_web ? download(address)
+                : Storage(options.hf_access_token.value_or("")).read(expand_tilde(address), kLargestPicture);
+  if (!is_fixed) {
+    const ImageSize own = inspect_image(bytes, name).size;
+    const double scale = std::sqrt(static_cast<double>(size.height * size.width) /
+                                   static_cast<double>(own.height * own.width));
+    const auto side = [&](Index pixels) {
+      return std::max<Index>(std::lround(scale * static_cast<double>(pixels)) / unit, 1) * unit;
+    };
+    size = {side(own.height), side(own.width)};
+  }
+  return to_signed_unit(decode_image(bytes, name, {size.height, size.width}));
+}
+
+std::string extension_for(Index frames) { return frames > 1 ? ".mp4" : ".png"; }
+
+void check_sample_name(const Path& file, Index frames) {
+  if (is_mp4(file)) return;
+  if (frames > 1)
+    fail<InputError>("Cannot write {} frames to {}: end its name in .mp4, or set num_frames=1.", frames,
+                     file.string());
+  check_image_name(file);
+}
+
+void write_sample(const Path& file, const Array& pixels, double fps) {
+  Shape shape = pixels.shape();
+  if (shape.size() == 3) shape.insert(shape.begin(), 1);
+  const Array clip = pixels.reshape(shape);
+  is_mp4(file) ? write_video(file, clip, fps) : write_image(file, clip.row(0));
+}
+
+}  // namespace brume
