@@ -17,7 +17,10 @@ bool is_mp4(const Path& file) { return lower_case(file.extension().native()) == 
 
 // Messages give only the host, since the rest may be signed.
 std::string download(const std::string& url) {
-  const http::Response response = with_retries([&] { return http::send({.url = url}); });
+  http::Retry retry = http::Retry::from_environment();
+  retry.attempts = 3;  // someone is waiting, and the address may just be mistyped
+  http::Response response;
+  retry.run("image_url", [&] { response = http::send({.url = url}); });
   if (!response.ok())
     fail<InputError>("Cannot fetch image_url: {} answered with status {}.", http::host_of(url),
                      response.status);

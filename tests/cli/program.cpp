@@ -27,7 +27,7 @@ CommandLine::CommandLine() {
 
 void CommandLine::use_model(const std::string& name) {
   for (const auto* old : {"model", "runs"}) std::filesystem::remove_all(folder_ / old);
-  std::filesystem::copy(fixture("models/" + name), folder_ / "model",
+  std::filesystem::copy(fixture(name.contains('/') ? name : "models/" + name), folder_ / "model",
                         std::filesystem::copy_options::recursive);
 }
 
@@ -67,7 +67,10 @@ Arrays CommandLine::unet_of(const std::string& run) const {
 std::vector<double> CommandLine::metric(const std::string& run, const std::string& name) const {
   std::vector<double> values;
   std::ifstream file(folder_ / "runs" / run / "metrics.jsonl");
-  for (std::string line; std::getline(file, line);) values.push_back(nlohmann::json::parse(line).at(name));
+  for (std::string line; std::getline(file, line);)
+    if (const auto entry = nlohmann::json::parse(line); entry.contains(name))
+      values.push_back(entry.at(name));
+  EXPECT_FALSE(values.empty()) << name;
   return values;
 }
 

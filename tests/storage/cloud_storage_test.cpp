@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "storage/loopback_server.h"
 #include "support/expect.h"
+#include "support/loopback_server.h"
 
 namespace brume::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <atomic>
 
-#include "storage/loopback_server.h"
 #include "support/expect.h"
+#include "support/loopback_server.h"
 
 namespace brume::testing {
 namespace {

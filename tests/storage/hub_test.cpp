@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "storage/hub_repository.h"
-#include "storage/loopback_server.h"
 #include "support/expect.h"
 #include "support/files.h"
+#include "support/loopback_server.h"
 
 namespace brume::testing {
 namespace {

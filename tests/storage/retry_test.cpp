@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "storage/loopback_server.h"
+#include "support/loopback_server.h"
 
 namespace brume::testing {
 namespace {

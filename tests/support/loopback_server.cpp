@@ -1,4 +1,4 @@
-#include "storage/loopback_server.h"
+#include "support/loopback_server.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

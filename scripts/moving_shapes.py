@@ -1,0 +1,161 @@
+"""An example of video training that takes minutes on a CPU: shapes that move as their caption says.
+
+make DIR          writes clips, a small Wan whose VAE is trained on them, and DIR/shapes.yml
+describe FILE...  says what each generated clip shows
+"""
+
+import argparse
+import io
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import sentencepiece
+import torch
+from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
+from transformers import T5Tokenizer, UMT5Config, UMT5EncoderModel
+
+SIDE, FRAMES, FPS, RADIUS = 32, 9, 8, 5
+COLOURS = {"red": (230, 40, 40), "green": (40, 210, 40), "blue": (50, 80, 250)}
+WAYS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
+KINDS = list(itertools.product(COLOURS, ["square", "circle"], WAYS))
+PROMPTS = ["a {} {} moving {}".format(*kind) for kind in KINDS]
+
+
+def draw(colour: str, shape: str, way: str, random: np.random.Generator) -> Any:
+    """uint8 [frames, height, width, 3]"""
+    travel = np.array(WAYS[way]) * random.uniform(12, 16)
+    room = SIDE / 2 - RADIUS - 1 - np.abs(travel) / 2
+    centres = SIDE / 2 + random.uniform(-room, room) + np.linspace(-0.5, 0.5, FRAMES)[:, None] * travel
+    offsets = np.indices((SIDE, SIDE))[None] + 0.5 - centres[:, :, None, None]
+    distance = np.abs(offsets).max(1) if shape == "square" else np.linalg.norm(offsets, axis=1)
+    return (np.clip(RADIUS + 0.5 - distance, 0, 1)[..., None] * COLOURS[colour]).astype(np.uint8)
+
+
+def write_clips(folder: Path, count: int, random: np.random.Generator) -> None:
+    folder.mkdir(parents=True)
+    for number in range(count):
+        (folder / f"{number:04}.txt").write_text(PROMPTS[number % len(KINDS)])
+        with av.open(str(folder / f"{number:04}.mp4"), "w") as file:
+            stream: Any = file.add_stream("h264", FPS, {"crf": "10"})
+            stream.width = stream.height = SIDE
+            for pixels in draw(*KINDS[number % len(KINDS)], random):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            file.mux(stream.encode())
+
+
+def trained_vae(steps: int, random: np.random.Generator) -> Any:
+    def batch(size: int) -> Any:
+        clips = [draw(*KINDS[random.integers(len(KINDS))], random)[:5] for _ in range(size)]
+        return torch.from_numpy(np.stack(clips)).permute(0, 4, 1, 2, 3) / 127.5 - 1
+
+    sizes = {"base_dim": 12, "z_dim": 8, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
+    vae = AutoencoderKLWan(**sizes, temperal_downsample=[True, True], scale_factor_spatial=4)
+    optimiser = torch.optim.Adam(vae.parameters(), betas=(0.9, 0.95))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 6e-3, steps, pct_start=0.1, cycle_momentum=False
+    )
+    for _ in range(steps):
+        pixels = batch(2)
+        posterior = vae.encode(pixels).latent_dist
+        # The decoder clamps, so a target at its edge would leave a black picture without a gradient.
+        error = vae.decode(posterior.sample()).sample - 0.9 * pixels
+        optimiser.zero_grad()
+        (error.square().mean() + 1e-7 * posterior.kl().mean()).backward()
+        optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        latents = vae.encode(batch(64)).latent_dist.sample().transpose(0, 1).flatten(1)
+    vae.register_to_config(latents_mean=latents.mean(1).tolist(), latents_std=latents.std(1).tolist())
+    return vae
+
+
+def tokenizer(folder: Path) -> Any:
+    model = io.BytesIO()
+    special = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(PROMPTS), model_writer=model, hard_vocab_limit=False, minloglevel=2, **special
+    )
+    folder.mkdir(parents=True)
+    (folder / "spiece.model").write_bytes(model.getvalue())
+    return T5Tokenizer.from_pretrained(folder, extra_ids=0)
+
+
+def make(folder: Path, vae_steps: int) -> None:
+    random = np.random.default_rng(0)
+    torch.manual_seed(0)
+    write_clips(folder / "clips", 960, random)
+    write_clips(folder / "held-out", 48, random)
+    words = tokenizer(folder / "model/tokenizer")
+    text = UMT5Config(vocab_size=len(words), d_model=64, d_kv=16, d_ff=64, num_layers=1, num_heads=4)
+    sizes = {"num_attention_heads": 4, "attention_head_dim": 32, "ffn_dim": 384, "num_layers": 4}
+    WanPipeline(
+        tokenizer=words,
+        text_encoder=UMT5EncoderModel(text),
+        vae=trained_vae(vae_steps, random),
+        scheduler=UniPCMultistepScheduler(
+            prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3
+        ),
+        transformer=WanTransformer3DModel(**sizes, in_channels=8, out_channels=8, text_dim=64, freq_dim=64),
+    ).save_pretrained(folder / "model")
+    options = {
+        "base": "wan-t2v-1.3b",
+        "pretrained_model_name_or_path": str(folder / "model"),
+        "train_data_dir": str(folder / "clips"),
+        "eval_data_dir": str(folder / "held-out"),
+        "resolution": SIDE,
+        "num_frames": FRAMES,
+        "fps": FPS,
+        "max_caption_tokens": 16,
+        "weights_dtype": "float32",
+        "remat_policy": "none",
+        "per_device_batch_size": 24,
+        "max_train_steps": 3000,
+        "learning_rate": 2e-3,
+        "lr_schedule": "cosine",
+        "warmup_steps_fraction": 0.05,
+        "caption_dropout": 0.1,
+        "eval_every": 500,
+        "guidance_scale": 2,
+        "sample_prompts": PROMPTS,
+    }
+    (folder / "shapes.yml").write_text(
+        "".join(f"{key}: {json.dumps(value)}\n" for key, value in options.items())
+    )
+
+
+def describe(file: Path) -> str:
+    """The colour of what a clip shows, its shape, and which way it moves."""
+    with av.open(str(file)) as video:
+        clip = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]).astype(float)
+    inside = clip.max(-1) > 110
+    if not inside.any((1, 2)).all():
+        return "nothing"
+    places = [np.argwhere(frame) for frame in inside]
+    travel = places[-1].mean(0) - places[0].mean(0)
+    way = max(WAYS, key=lambda name: travel @ WAYS[name]) if np.abs(travel).max() > 6 else "nowhere"
+    filled = np.median([len(points) / np.prod(np.ptp(points, axis=0) + 1) for points in places])
+    colour = list(COLOURS)[clip[inside].mean(0).argmax()]
+    return f"a {colour} {'square' if filled > 0.88 else 'circle'} moving {way}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=["make", "describe"])
+    parser.add_argument("paths", type=Path, nargs="+")
+    parser.add_argument("--vae-steps", type=int, default=1200)
+    args = parser.parse_args()
+    for path in args.paths:
+        if args.command == "make":
+            make(path, args.vae_steps)
+        else:
+            print(f"{path}: {describe(path)}")
+
+
+if __name__ == "__main__":
+    main()
