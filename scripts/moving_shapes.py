@@ -41,7 +41,7 @@ def write_clips(folder: Path, count: int, random: np.random.Generator) -> None:
         (folder / f"{number:04}.txt").write_text(PROMPTS[number % len(KINDS)])
         with av.open(str(folder / f"{number:04}.mp4"), "w") as file:
             stream: Any = file.add_stream("h264", FPS, {"crf": "10"})
-            stream.width = stream.height = SIDE
+            stream.cctx.width = stream.cctx.height = SIDE
             for pixels in draw(*KINDS[number % len(KINDS)], random):
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             file.mux(stream.encode())

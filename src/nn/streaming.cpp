@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <format>
 #include <ranges>
 #include <set>
+#include <utility>
 
 namespace brume {
 namespace {

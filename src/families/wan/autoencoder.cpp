@@ -58,8 +58,7 @@ class VideoAutoencoder final : public Autoencoder {
   // The VAE sees each picture followed by grey frames.
   Arrays condition_on(const Array& pictures, Index frames) override {
     if (!networks_.vision) return {};
-    Shape shape = pictures.shape();
-    shape.insert(shape.begin() + 1, frames);
+    const Shape shape{pictures.shape()[0], frames, pictures.shape()[1], pictures.shape()[2], 3};
     const Array clips(DType::F32, shape);
     for (Index i = 0; i < shape[0]; ++i)
       std::ranges::copy(pictures.row(i).bytes(), clips.row(i).bytes().begin());
