@@ -82,7 +82,6 @@ class Mp4 {
     yuv->chroma_location = encoder_->chroma_sample_location;
     check(sws_scale_frame(scaler_.get(), yuv.get(), &rgb));
     yuv->pts = encoder_->frame_num;
-    yuv->duration = 1;
     encode(yuv.get());
   }
 
@@ -108,6 +107,7 @@ class Mp4 {
     const Owned<AVPacket> packet = own(av_packet_alloc());
     int status = 0;
     while ((status = avcodec_receive_packet(encoder_.get(), packet.get())) == 0) {
+      packet->duration = 1;  // or the last frame would not be shown
       av_packet_rescale_ts(packet.get(), encoder_->time_base, stream_->time_base);
       check(av_write_frame(muxer_.get(), packet.get()));
     }
