@@ -5,9 +5,11 @@
 
 #include "data/source.h"
 #include "data/videos.h"
+#include "data/workers.h"
 #include "formats/records/array_record.h"
 #include "formats/records/record_tensors.h"
 #include "formats/records/tfrecord.h"
+#include "support/expect.h"
 #include "support/files.h"
 
 namespace brume::testing {
@@ -213,6 +215,19 @@ TEST_P(ClipFeeds, FewClipsAreDecodedAhead) {
   EXPECT_LE(prepared_, 8);
 }
 
+TEST_P(ClipFeeds, APictureModelIsToldOfTheVideos) {
+  std::map<Index, std::string> videos;
+  for (Index i = 0; i < kSamples; ++i) videos[i] = "5.mp4";
+  write_dataset(videos);
+  const auto train = [&] {
+    Source source(options_);
+    const auto feed = source.feed(options_, {.frame = {16, 16}});
+    feed->start(0, "", [](Item& item) { item.decode(item.framing, item.frames); });
+    std::ignore = feed->next();
+  };
+  EXPECT_TRUE(refuses(train, {"video", "still pictures"}));
+}
+
 INSTANTIATE_TEST_SUITE_P(Sources, ClipFeeds, ::testing::Values(Folder, Hf, Tf, TfRecord, Grain));
 
 TEST(EncodedClips, AreGroupedByTheLengthThatTheModelMeasures) {
@@ -248,6 +263,39 @@ TEST(EncodedClips, AreGroupedByTheLengthThatTheModelMeasures) {
   EXPECT_NE(all.items.at(1).content, all.items.at(0).content);
   EXPECT_TRUE(all.items.at(2).is_padding());
   EXPECT_FALSE(feed->next());
+}
+
+// Each record claims a quarter of what may wait, without taking that memory.
+TEST(EncodedClips, ShortBatchesMakeRoomAndResumeExactly) {
+  const TempFolder folder;
+  Options options;
+  options.output_dir = folder / "runs";
+  options.train_data_dir = folder / "all.tfrec";
+  const auto writer = create_tfrecord(*options.train_data_dir);
+  for (Index i = 0; i < 60; ++i)
+    writer->add(serialize_example({.bytes = {{"caption", {std::to_string(i)}}}}));
+  writer->finish();
+  const auto measure = [](Item& item) {
+    item.frames = length_of(item);
+    item.tensors["mean"] = Array(TensorType{DType::U8, {(kMostQueuedBytes / 4) - 1000}}, nullptr);
+  };
+  const auto run = [&](Index first, const std::string& position) {
+    const auto feed =
+        Source(options).feed(options, {.rows = 4, .clips = kRule, .measure = measure, .one_epoch = true});
+    feed->start(first, position, [](Item& /*item*/) {});
+    std::pair<std::vector<std::string>, std::vector<std::string>> captions_and_positions;
+    auto& [captions, positions] = captions_and_positions;
+    while (const std::optional<Step> step = feed->next()) {
+      captions.push_back(std::format("{}", std::views::transform(step->items, &Item::caption)));
+      positions.push_back(step->position());
+    }
+    return captions_and_positions;
+  };
+  const auto [whole, positions] = run(0, "");
+  EXPECT_GT(whole.size(), 20);  // where 15 would do
+  for (Index step = 1; step < std::ssize(whole); ++step)
+    EXPECT_THAT(run(step, positions[step - 1]).first,
+                ::testing::ElementsAreArray(std::span(whole).subspan(step)));
 }
 
 }  // namespace

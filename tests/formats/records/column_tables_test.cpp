@@ -100,6 +100,11 @@ TEST(ColumnTables, EveryTypeOfColumnServes) {
     EXPECT_THAT(
         read({.image = "struct", .caption = "image"}),
         ElementsAre("one|0", "!row 2: It has no image.", "!row 3: It has no image.", "@" + long_text + "|3"));
+    EXPECT_THAT(read({.caption = "null", .video = "struct", .takes_videos = true}),
+                ElementsAre("one", "1", "2", "@" + long_text));
+    for (const char* image : {"struct", "absent"})
+      EXPECT_THAT(read({.image = image, .caption = "null", .video = "struct", .takes_videos = true}),
+                  ElementsAre("one", HasSubstr("no video"), HasSubstr("no video"), "@" + long_text));
     EXPECT_THAT(read({.caption = "integer"}), ElementsAre("0|7", "1", "2|0", "3|4294967295"));
     EXPECT_THAT(read({.caption = "real"}), ElementsAre("0|0.5", "1", "2|-2.25", "3|1.5"));
     EXPECT_THAT(read({.caption = "image", .mask = "image"}), ElementsAre("0/0|0", "1/1|1", "2/2|2", "3/3|3"));

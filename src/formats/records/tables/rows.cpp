@@ -54,7 +54,7 @@ class Unreadable : public RecordReader {
 
 Media ChosenColumns::media(const std::function<Media(int)>& read) const {
   Media found = video ? read(*video) : Media();
-  return found.empty() && image ? read(*image) : std::move(found);
+  return found.empty() && image && image != video ? read(*image) : std::move(found);
 }
 
 ChosenColumns find_columns(const FileInfo& file, Names present, const Columns& wanted) {
