@@ -45,7 +45,7 @@ void run(const Options& options) {
   const Index steps = options.max_train_steps.value_or(1);
   const std::unique_ptr<Family> family = open_family(open_pretrained(options), options, Purpose::Training);
   const SampleLayout layout(*family, options);
-  Source source(options);
+  Source source(options, [&] { return layout.clips(); });
   if (options.cache_latents_text_encoder_outputs) {
     const std::unique_ptr<Engine> engine = make_engine(options);
     Batches batches(source, *engine, *family, layout, options, rows);
@@ -58,13 +58,13 @@ void run(const Options& options) {
     return;
   }
   const Preparation preparation(*family, layout, options);
-  const std::unique_ptr<Feed> feed = source.feed(options, {.rows = rows, .frame = layout.frame()});
+  const std::unique_ptr<Feed> feed = source.feed(options, preparation.batching(1, rows));
   feed->start(0, "", std::cref(preparation));
   Prefetcher<std::optional<Step>> ahead(0, steps, 1, [&](Index /*step*/) { return feed->next(); });
   time_steps(steps, rows, [&] {
     const Step step = ahead.next().value_or(Step{});
     TensorTypes types = layout.tokens();
-    types["pixels"] = {DType::U8, {step.bucket.size.height, step.bucket.size.width, 3}};
+    types["pixels"] = {DType::U8, layout.pixels(step.bucket)};
     return bytes_of(gather(step.items, types));
   });
 }
