@@ -164,9 +164,9 @@ StoredModel with_loras(StoredModel model, const Source& source, const ExportRequ
 // which is not opened before the part is.
 StoredPart in_types(const StoredPart& part, const StoredPart& original, std::optional<DType> dtype,
                     const std::set<std::string>& kept) {
-  return {part.config, [=] {
+  return {part.config, [=, converts = dtype.has_value(), wanted = dtype.value_or(DType::F32)] {
             const auto choose = [=, types = original.tensors().types](const std::string& name) {
-              return dtype && !kept.contains(name) ? *dtype : types.at(name).dtype;
+              return converts && !kept.contains(name) ? wanted : types.at(name).dtype;
             };
             return in_precision(part, choose).tensors();
           }};
