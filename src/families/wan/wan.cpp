@@ -33,8 +33,6 @@ class Wan final : public Family {
     if (!pixels_.vision) refuse_options({"image_url"});
     if (!FlowSchedule::is_named_by(model.scheduler))
       model.scheduler.refuse("_class_name", "Wan needs a scheduler of flows: UniPC or FlowMatchEuler");
-    if (model.index.has("transformer_2"))
-      model.index.refuse("transformer_2", "Brume has Wan 2.1, and not Wan 2.2");
     check_parts();
   }
 
