@@ -301,6 +301,22 @@ TEST(Image, AFileThatIsCutShortIsNamed) {
   }
 }
 
+TEST(Image, AGridShowsEachPictureAboveItsLabel) {
+  const std::vector pictures(2, Array::of<float>({1, 1, 3}, {1, -1, -1}));
+  const auto sheet = [&](const std::string& label) {
+    return labelled_grid(pictures, std::vector<std::string>{"", label}).transpose({2, 0, 1});
+  };
+  const auto ink = [&](const std::string& label) {
+    return std::ranges::count_if(sheet(label).row(0).values<float>(), [](float red) { return red < 1; });
+  };
+  EXPECT_EQ(std::ranges::count(sheet("").row(1).values<float>(), -1.0F), 2 * 128 * 128);
+  EXPECT_EQ(ink(" "), 0);
+  EXPECT_GT(ink("<b> & \xff"), ink("<b>"));
+  EXPECT_GT(ink("<b>"), 0);
+  EXPECT_GT(sheet("a\nb\nc\nd").shape()[1], sheet("a").shape()[1]);
+  EXPECT_EQ(sheet(std::string(5000, 'a')).shape(), sheet("a\nb\nc\nd").shape());
+}
+
 TEST(Image, EveryExifOrientationComesOutUpright) {
   const auto folder = external_data("exif");
   if (!folder) GTEST_SKIP() << "BRUME_TEST_DATA is not set";

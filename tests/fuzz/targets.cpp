@@ -19,6 +19,7 @@ std::vector<Target> all_targets() {
   std::vector<Target> targets = record_targets();
   targets.append_range(weight_targets());
   targets.append_range(image_targets());
+  targets.append_range(video_targets());
   return targets;
 }
 

@@ -22,6 +22,7 @@ struct Target {
 
 // What the sources of the targets share.
 [[nodiscard]] std::vector<Target> image_targets();
+[[nodiscard]] std::vector<Target> video_targets();
 [[nodiscard]] std::vector<Target> record_targets();
 [[nodiscard]] std::vector<Target> weight_targets();
 [[nodiscard]] std::vector<std::string> fixtures(const Path& folder, const std::vector<std::string>& names);

@@ -39,11 +39,7 @@ double light_of(double signal, int transfer) {
   if (transfer == kLinear) return signal;
   if (transfer != kPerceptualQuantizer)
     return signal <= 0.04045 ? signal / 12.92 : std::pow((signal + 0.055) / 1.055, 2.4);
-  const double root = std::pow(signal, 1 / 78.84375);
-  const double nits =
-      1e4 * std::pow(std::max(root - 0.8359375, 0.0) / (18.8515625 - (18.6875 * root)), 1 / 0.1593017578125);
-  const double light = nits / 203;                   // the white of paper in ITU-R BT.2408
-  return light <= 0.5 ? light : 1 - (0.25 / light);  // highlights roll off smoothly
+  return shown_light_of(nits_of_pq(signal));
 }
 
 // Takes over `curve`.
@@ -130,6 +126,16 @@ bool changes_nothing(const Conversion& convert) {
                             });
 }
 
+// Empty if the profile is of no use.
+Conversion direct_conversion(const Profile& from, cmsUInt32Number format) {
+  const Transform transform =
+      transform_between(from, format, Profile(cmsCreate_sRGBProfile(), cmsCloseProfile), TYPE_RGBA_8);
+  if (!transform) return {};
+  return [transform](std::span<Pixel> pixels) {
+    cmsDoTransform(transform.get(), pixels.data(), pixels.data(), pixels.size());
+  };
+}
+
 // Empty if the samples are to be taken as they are.
 Conversion build_conversion(const Colours& colours) {
   const Profile from = profile_of(colours);
@@ -137,15 +143,8 @@ Conversion build_conversion(const Colours& colours) {
   cmsUInt32Number format = colours.model == Model::Cmyk ? TYPE_CMYK_8 : TYPE_RGBA_8;
   if (colours.model == Model::Grey && cmsGetColorSpace(from.get()) == cmsSigGrayData)
     format = TYPE_GRAY_8 | EXTRA_SH(3);
-  if (cmsIsMatrixShaper(from.get()) == 0 ||
-      cmsIsCLUT(from.get(), INTENT_PERCEPTUAL, LCMS_USED_AS_INPUT) != 0) {
-    const Transform transform =
-        transform_between(from, format, Profile(cmsCreate_sRGBProfile(), cmsCloseProfile), TYPE_RGBA_8);
-    if (!transform) return {};
-    return [transform](std::span<Pixel> pixels) {
-      cmsDoTransform(transform.get(), pixels.data(), pixels.data(), pixels.size());
-    };
-  }
+  if (cmsIsMatrixShaper(from.get()) == 0 || cmsIsCLUT(from.get(), INTENT_PERCEPTUAL, LCMS_USED_AS_INPUT) != 0)
+    return direct_conversion(from, format);
   const Transform transform =
       transform_between(from, format, rgb_profile(kSrgb, cmsBuildGamma(nullptr, 1)), TYPE_RGB_FLT);
   if (!transform) return {};
@@ -177,6 +176,28 @@ Pixel subtract_inks(Pixel inks) {
 }
 
 }  // namespace
+
+Conversion conversion_from_lab() {
+  static const Conversion convert =
+      direct_conversion({cmsCreateLab4Profile(nullptr), cmsCloseProfile}, TYPE_Lab_8 | EXTRA_SH(1));
+  if (!convert) throw std::bad_alloc();
+  return convert;
+}
+
+double srgb_signal_of(double light) {
+  return light <= 0.0031308 ? 12.92 * light : (1.055 * std::pow(light, 1 / 2.4)) - 0.055;
+}
+
+double nits_of_pq(double signal) {
+  const double root = std::pow(signal, 1 / 78.84375);
+  return 1e4 *
+         std::pow(std::max(root - 0.8359375, 0.0) / (18.8515625 - (18.6875 * root)), 1 / 0.1593017578125);
+}
+
+double shown_light_of(double nits) {
+  const double light = nits / 203;                   // the white of paper in ITU-R BT.2408
+  return light <= 0.5 ? light : 1 - (0.25 / light);  // highlights roll off smoothly
+}
 
 Conversion conversion_to_srgb(const Colours& colours) {
   if (!colours.profile.empty() || has_other_codes(colours))

@@ -14,4 +14,12 @@ using Conversion = std::function<void(std::span<Pixel>)>;
 // milliseconds to build, so the latest are kept for all threads.
 [[nodiscard]] Conversion conversion_to_srgb(const Colours& colours);
 
+// From CIELAB under D50, with 128 added to a and b. It keeps the fourth byte.
+[[nodiscard]] Conversion conversion_from_lab();
+
+// Signals go from 0 to 1, and light is a share of white.
+[[nodiscard]] double srgb_signal_of(double light);
+[[nodiscard]] double nits_of_pq(double signal);
+[[nodiscard]] double shown_light_of(double nits);  // of an HDR picture, on a screen that is not
+
 }  // namespace brume::image

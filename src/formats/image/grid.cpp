@@ -48,7 +48,7 @@ std::vector<Array> draw_labels(std::span<const std::string> labels, int width, i
     int height = 0;
     pango_layout_get_pixel_size(layout.get(), nullptr, &height);
     const int lines = pango_layout_get_line_count(layout.get());
-    height = height * std::min(lines, kMostLines) / lines;
+    height = static_cast<int>(ceil_div(height, lines)) * std::min(lines, kMostLines);
     FT_Bitmap bitmap{
         .rows = static_cast<unsigned>(height),
         .width = static_cast<unsigned>(width),

@@ -6,16 +6,18 @@
 #include <cmath>
 #include <cstring>
 #include <format>
-#include <stdfloat>
 #include <vector>
 
+#include "formats/image/colour.h"
 #include "formats/image/decoder.h"
 
 namespace brume::image {
 namespace {
 
 constexpr Index kMostChannels = 64;
-constexpr Index kMostTileExcess = Index{4096} * 4096;  // pixels beyond those of the image
+constexpr Index kLargestBand = Index{1} << 31;  // bytes
+constexpr Index kMostPadding = 64 << 20;        // bytes in tiles that reach past the image
+constexpr Index kLargestPixel = 4 * sizeof(double);
 
 // A file in memory, and the first complaint that libtiff has about it.
 class File {
@@ -121,7 +123,7 @@ ReadSample sample_reader(int format, int bits) {
                                                       {SAMPLEFORMAT_INT, 8, whole_sample<std::int8_t>},
                                                       {SAMPLEFORMAT_INT, 16, whole_sample<std::int16_t>},
                                                       {SAMPLEFORMAT_INT, 32, whole_sample<std::int32_t>},
-                                                      {SAMPLEFORMAT_IEEEFP, 16, whole_sample<std::float16_t>},
+                                                      {SAMPLEFORMAT_IEEEFP, 16, whole_sample<_Float16>},
                                                       {SAMPLEFORMAT_IEEEFP, 32, whole_sample<float>},
                                                       {SAMPLEFORMAT_IEEEFP, 64, whole_sample<double>}});
   for (const Kind& kind : kKinds)
@@ -130,11 +132,7 @@ ReadSample sample_reader(int format, int bits) {
   refuse_damaged(std::format("TIFF sample format {} with {} bits is not supported", format, bits));
 }
 
-Pixel level_of(float signal) { return signal > 0 ? std::lrint(255 * std::min(signal, 1.0F)) : 0; }
-
-float srgb_signal_of(float light) {
-  return light <= 0.0031308F ? 12.92F * light : (1.055F * std::pow(light, 1 / 2.4F)) - 0.055F;
-}
+Pixel level_of(double signal) { return signal > 0 ? std::lrint(255 * std::min(signal, 1.0)) : 0; }
 
 Header header_of(const File& file) {
   Header header{
@@ -147,7 +145,7 @@ Header header_of(const File& file) {
   return header;
 }
 
-// Grey, RGB and CMYK, of any depth and layout. Holds one row of strips or tiles at a time.
+// Grey, RGB, CMYK and Lab, of any depth and layout. Holds one row of strips or tiles at a time.
 class SampleDecoder final : public Decoder {
  public:
   explicit SampleDecoder(std::unique_ptr<File> file)
@@ -165,6 +163,9 @@ class SampleDecoder final : public Decoder {
     } else if (photometric == PHOTOMETRIC_SEPARATED) {
       header.colours.model = Model::Cmyk;
       colours_ = 4;
+    } else if (photometric == PHOTOMETRIC_CIELAB) {
+      from_lab_ = conversion_from_lab();
+      header.colours = {};
     }
     if (channels_ < colours_ || channels_ > kMostChannels)
       refuse_damaged(std::format("it has {} channels", channels_));
@@ -186,13 +187,15 @@ class SampleDecoder final : public Decoder {
               width};
     if (is_tiled_)
       block_ = {file_->tag<std::uint32_t>(TIFFTAG_TILELENGTH), file_->tag<std::uint32_t>(TIFFTAG_TILEWIDTH)};
-    if (!is_within_limits(block_) || std::min(block_.height, block_.width) < 1 ||
-        block_.height * std::max(block_.width, width) > (height * width) + kMostTileExcess)
+    if (!is_within_limits(block_) || std::min(block_.height, block_.width) < 1)
       refuse_damaged("its tiles do not suit its size");
     row_bytes_ = is_tiled_ ? TIFFTileRowSize(file_->get()) : TIFFScanlineSize(file_->get());
     file_->check(row_bytes_ > 0);
     planes_ = is_planar_ ? used_channels() : 1;
-    band_ = std::make_unique_for_overwrite<std::uint8_t[]>(offset_of(ceil_div(width, block_.width), 0));
+    const Index size = offset_of(ceil_div(width, block_.width), 0);
+    if (size > std::min(kLargestBand, (height * width * kLargestPixel) + kMostPadding))
+      refuse_damaged(std::format("a row of its strips or tiles takes {} MiB", size >> 20));
+    band_.resize(size);
   }
 
   void read_row(Index y, std::span<Pixel> row) override {
@@ -203,6 +206,7 @@ class SampleDecoder final : public Decoder {
       for (Index x = 0; x < std::min(block_.width, std::ssize(row) - left); ++x)
         row[left + x] = pixel_at(first, x);
     }
+    if (from_lab_) from_lab_(row);
   }
 
  private:
@@ -238,6 +242,7 @@ class SampleDecoder final : public Decoder {
     for (Index channel = 0; channel < colours_; ++channel) {
       float value = is_premultiplied_ ? sample(channel) / alpha : sample(channel);
       if (is_inverted_) value = 1 - value;
+      if (from_lab_ && channel > 0) value += (value < 0.5F ? 128.0F : -128.0F) / 255;  // a and b are signed
       pixel |= level_of(is_linear_ ? srgb_signal_of(value) : value) << (8 * channel);
     }
     if (colours_ == 1) pixel *= 0x01'01'01;
@@ -253,14 +258,15 @@ class SampleDecoder final : public Decoder {
   bool is_inverted_ = false;
   bool is_linear_ = false;
   bool is_premultiplied_ = false;
+  Conversion from_lab_;
   ImageSize block_;  // a tile, a strip of one channel, or a row
   Index row_bytes_ = 0;
   Index planes_ = 1;
   Index band_end_ = 0;
-  std::unique_ptr<std::uint8_t[]> band_;  // [blocks across, planes, rows of a block, row_bytes_]
+  std::vector<std::uint8_t> band_;  // [blocks across, planes, rows of a block, row_bytes_]
 };
 
-// Palettes, YCbCr, Lab and the rest, as libtiff turns them into RGB.
+// Palettes, YCbCr and the rest, as libtiff turns them into RGB.
 class ConvertingDecoder final : public WholeImageDecoder {
  public:
   explicit ConvertingDecoder(std::unique_ptr<File> file) : file_(std::move(file)) {
@@ -289,8 +295,10 @@ class ConvertingDecoder final : public WholeImageDecoder {
 std::unique_ptr<Decoder> open_tiff(std::string_view bytes) {
   auto file = std::make_unique<File>(bytes);
   constexpr std::array kPlain{PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_RGB,
-                              PHOTOMETRIC_SEPARATED};
-  if (std::ranges::contains(kPlain, file->tag(TIFFTAG_PHOTOMETRIC)))
+                              PHOTOMETRIC_SEPARATED, PHOTOMETRIC_CIELAB};
+  std::uint16_t photometric = 0;
+  if (TIFFGetField(file->get(), TIFFTAG_PHOTOMETRIC, &photometric) == 1 &&
+      std::ranges::contains(kPlain, photometric))
     return std::make_unique<SampleDecoder>(std::move(file));
   return std::make_unique<ConvertingDecoder>(std::move(file));
 }

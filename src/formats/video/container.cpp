@@ -1,9 +1,5 @@
 #include "formats/video/container.h"
 
-extern "C" {
-#include <libavutil/intreadwrite.h>
-}
-
 #include <algorithm>
 #include <array>
 #include <ranges>
@@ -19,21 +15,6 @@ using image::Refusal;
 
 constexpr std::array kDemuxers{"mov", "matroska", "avi", "gif"};  // for each Format
 
-// HEIC, AVIF and Canon's raw files have the boxes of MP4, and are told from it by the brands in the first.
-bool has_brand_of_stills(std::string_view bytes) {
-  constexpr auto kBrands =
-      std::to_array<std::string_view>({"mif1", "msf1", "heic", "heix", "avif", "avis", "crx "});
-  const std::string_view box = bytes.substr(0, std::min<std::size_t>(AV_RB32(bytes.data()), 256));
-  for (std::size_t at = 8; at < box.size(); at += 4)
-    if (std::ranges::contains(kBrands, box.substr(at, 4))) return true;
-  return false;
-}
-
-Format required_format(std::string_view bytes) {
-  if (const auto format = format_of(bytes)) return *format;
-  throw Refusal(bytes.empty() ? "is empty" : "is not an MP4, MOV, WebM, MKV, AVI or GIF video");
-}
-
 bool is_moving_picture(const AVStream* stream) {
   constexpr int kStills =
       AV_DISPOSITION_ATTACHED_PIC | AV_DISPOSITION_TIMED_THUMBNAILS | AV_DISPOSITION_STILL_IMAGE;
@@ -42,21 +23,9 @@ bool is_moving_picture(const AVStream* stream) {
 
 }  // namespace
 
-std::optional<Format> format_of(std::string_view bytes) {
-  constexpr auto kFirstBoxes = std::to_array<std::string_view>({"moov", "mdat", "wide", "free", "skip"});
-  if (bytes.size() < 12) return std::nullopt;
-  if (bytes.starts_with("\x1a\x45\xdf\xa3")) return Format::Matroska;
-  if (bytes.starts_with("RIFF") && bytes.substr(8, 4) == "AVI ") return Format::Avi;
-  if (bytes.starts_with("GIF8")) return Format::Gif;
-  const std::string_view box = bytes.substr(4, 4);
-  if (box == "ftyp" ? !has_brand_of_stills(bytes) : std::ranges::contains(kFirstBoxes, box))
-    return Format::Mp4;
-  return std::nullopt;
-}
-
-Container::Container(std::string_view bytes) : bytes_(bytes), format_(required_format(bytes)) {
+Container::Container(std::string_view bytes) : bytes_(bytes), format_(checked_format(bytes)) {
   open();
-  check_length();
+  if (format_ == Format::Mp4) check_index();
   choose_stream();
 }
 
@@ -136,14 +105,8 @@ void Container::choose_stream() {
     if (stream != stream_) stream->discard = AVDISCARD_ALL;
 }
 
-// These demuxers take an end between two packets for the true one.
-void Container::check_length() const {
-  if (format_ == Format::Gif) (void)image::open_gif(bytes_);
-  if (format_ == Format::Avi) {
-    const std::uint32_t length = AV_RL32(&bytes_[4]);  // all ones if it was written to a pipe
-    if (length != UINT32_MAX && length > bytes_.size() - 8) image::refuse_cut_short();
-  }
-  if (format_ != Format::Mp4) return;
+// The box of samples need not state its length, and an end between two of them passes for the true one.
+void Container::check_index() const {
   for (AVStream* stream : std::span(demuxer_->streams, demuxer_->nb_streams)) {
     for (int i = 0; i < avformat_index_get_entries_count(stream); ++i) {
       const AVIndexEntry* sample = avformat_index_get_entry(stream, i);

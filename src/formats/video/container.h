@@ -4,12 +4,9 @@
 #include <string_view>
 
 #include "formats/video/ffmpeg.h"
+#include "formats/video/format.h"
 
 namespace brume::video {
-
-enum class Format : std::uint8_t { Mp4, Matroska, Avi, Gif };  // MOV is read as MP4, and WebM as Matroska
-
-[[nodiscard]] std::optional<Format> format_of(std::string_view bytes);
 
 // The video of a file in memory, packet by packet. It opens nothing that the file names.
 class Container {
@@ -35,7 +32,7 @@ class Container {
 
   void open();
   void choose_stream();
-  void check_length() const;
+  void check_index() const;
   void check(int status);
   [[nodiscard]] bool lacks_its_references(const AVPacket& packet);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/image/framing.h"
+#include "formats/video/hdr.h"
 
 namespace brume::video {
 namespace {
@@ -11,13 +12,15 @@ constexpr Index kMostShrink = 16;  // swscale's filters have a limited length
 
 class FrameRows final : public image::WholeImageDecoder {
  public:
-  explicit FrameRows(const AVFrame& rgba) : rgba_(&rgba) {}
+  FrameRows(image::Header of_rows, const std::uint8_t* first, Index stride) : rows_{first, stride} {
+    header = std::move(of_rows);
+  }
 
  protected:
-  Plane decode() override { return {rgba_->data[0], rgba_->linesize[0]}; }
+  Plane decode() override { return rows_; }
 
  private:
-  const AVFrame* rgba_;
+  Plane rows_;
 };
 
 // Guesses as players do, and hides all else from swscale but the matrix, the range and where chroma lies.
@@ -26,8 +29,7 @@ void keep_tags_of_encoding(AVFrame& frame) {
   if (frame.colorspace == AVCOL_SPC_BT2020_CL) frame.colorspace = AVCOL_SPC_BT2020_NCL;
   if (frame.colorspace == AVCOL_SPC_UNSPECIFIED || frame.colorspace == AVCOL_SPC_RESERVED)
     frame.colorspace = is_high_definition ? AVCOL_SPC_BT709 : AVCOL_SPC_SMPTE170M;
-  if (frame.chroma_location == AVCHROMA_LOC_UNSPECIFIED)
-    frame.chroma_location = frame.color_range == AVCOL_RANGE_JPEG ? AVCHROMA_LOC_CENTER : AVCHROMA_LOC_LEFT;
+  if (frame.chroma_location == AVCHROMA_LOC_UNSPECIFIED) frame.chroma_location = AVCHROMA_LOC_LEFT;
   frame.color_primaries = AVCOL_PRI_UNSPECIFIED;
   frame.color_trc = AVCOL_TRC_UNSPECIFIED;
   frame.flags &= ~AV_FRAME_FLAG_INTERLACED;
@@ -43,15 +45,6 @@ Owned<AVFrame> converted(SwsContext& scaler, const AVFrame& frame, Owned<AVFrame
   return result;
 }
 
-Owned<AVFrame> tone_mapped(const AVFrame& light, ImageSize size) {
-  thread_local const Owned<SwsContext> mapper = new_scaler();
-  mapper->intent = SWS_INTENT_PERCEPTUAL;
-  Owned<AVFrame> result = new_frame(size, AV_PIX_FMT_RGBA);
-  result->color_primaries = AVCOL_PRI_BT709;
-  result->color_trc = AVCOL_TRC_IEC61966_2_1;
-  return converted(*mapper, light, std::move(result));
-}
-
 }  // namespace
 
 void Painter::paint(AVFrame& frame, image::Header header, std::span<std::uint8_t> levels) {
@@ -63,22 +56,21 @@ void Painter::paint(AVFrame& frame, image::Header header, std::span<std::uint8_t
     };
     header.stored = {shrunk(frame.height, scaled.height), shrunk(frame.width, scaled.width)};
   }
-  const AVColorPrimaries primaries = frame.color_primaries;
   const AVColorTransferCharacteristic transfer = frame.color_trc;
-  const bool is_hdr = transfer == AVCOL_TRC_SMPTE2084 || transfer == AVCOL_TRC_ARIB_STD_B67;
+  header.colours = {.primaries = frame.color_primaries,
+                    .transfer = is_hdr(transfer) ? AVCOL_TRC_IEC61966_2_1 : transfer};
   keep_tags_of_encoding(frame);
-  Owned<AVFrame> rgba =
-      converted(*scaler_, frame, new_frame(header.stored, is_hdr ? AV_PIX_FMT_RGBA64 : AV_PIX_FMT_RGBA));
-  if (is_hdr) {
-    rgba->color_primaries = primaries;
-    rgba->color_trc = transfer;
-    rgba = tone_mapped(*rgba, header.stored);
-  } else {
-    header.colours = {.primaries = primaries, .transfer = transfer};
-  }
-  FrameRows rows(*rgba);
-  rows.header = std::move(header);
-  image::draw(rows, framing_, levels);
+  const Owned<AVFrame> rgba = converted(
+      *scaler_, frame, new_frame(header.stored, is_hdr(transfer) ? AV_PIX_FMT_RGBA64 : AV_PIX_FMT_RGBA));
+  const auto draw = [&](const std::uint8_t* first, Index stride) {
+    FrameRows rows(header, first, stride);
+    image::draw(rows, framing_, levels);
+  };
+  if (is_hdr(transfer))
+    draw(image::unsigned_data(tone_mapped(*rgba, transfer).data()),
+         rgba->width * Index{sizeof(image::Pixel)});
+  else
+    draw(rgba->data[0], rgba->linesize[0]);
 }
 
 }  // namespace brume::video
