@@ -35,9 +35,8 @@ Picture held(Picture picture, Index frames) {
   const bool is_still = pixels.shape().size() == 3;
   const Index present = is_still ? 1 : pixels.shape()[0];
   if (present == frames) return picture;
-  std::vector<Array> shown;
-  for (Index i = 0; i < frames; ++i)
-    shown.push_back(is_still ? pixels : pixels.row(std::min(i, present - 1)));
+  std::vector<Array> shown(frames);
+  for (Index i = 0; i < frames; ++i) shown[i] = is_still ? pixels : pixels.row(std::min(i, present - 1));
   return {stack(shown), picture.mask};
 }
 

@@ -70,7 +70,9 @@ class ClipFeeds : public ::testing::TestWithParam<Options::DatasetType> {
       if (decodes_) item.tensors["pixels"] = item.decode(item.framing, item.frames).pixels;
     });
     std::vector<Step> steps;
-    for (std::optional<Step> step; first + std::ssize(steps) < end && (step = feed->next());) {
+    while (first + std::ssize(steps) < end) {
+      std::optional<Step> step = feed->next();
+      if (!step) break;
       EXPECT_EQ(std::ssize(step->items), batching_.rows);
       std::erase_if(step->items, std::mem_fn(&Item::is_padding));
       for (const Item& item : step->items) EXPECT_EQ(item.bucket(), step->bucket);

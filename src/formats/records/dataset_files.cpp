@@ -116,10 +116,11 @@ class Finder {
     Files data = data_files(files, request_->layout);
     const auto video = std::ranges::find_if(data, has_video_extension, &FileInfo::address);
     if (video == data.end() || request_->takes_videos()) return data;
-    const FileInfo example = *video;
-    std::erase_if(data, [](const FileInfo& file) { return has_video_extension(file.address); });
-    if (std::ranges::all_of(data, is_metadata_file, &FileInfo::address))
-      refuse_videos(root_.empty() ? std::string(folder_of(example.address)) : root_, example);
+    const auto is_of_video = [](const FileInfo& file) { return has_video_extension(file.address); };
+    if (std::ranges::all_of(
+            data, [&](const FileInfo& file) { return is_of_video(file) || is_metadata_file(file.address); }))
+      refuse_videos(root_.empty() ? std::string(folder_of(video->address)) : root_, *video);
+    std::erase_if(data, is_of_video);
     return data;
   }
 

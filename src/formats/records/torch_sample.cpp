@@ -62,7 +62,8 @@ Arrays read_tensors(const Path& file) {
                     file);
   Arrays tensors;
   for (Index bytes = 0; const auto& [name, type] : stored.types) {
-    if ((bytes += type.bytes()) > kMostBytes)
+    bytes += type.bytes();
+    if (bytes > kMostBytes)
       fail<InputError>("{} has tensors of more than {} bytes, which is the limit.", file.string(),
                        kMostBytes);
     tensors[name] = stored.read(name);
