@@ -68,6 +68,15 @@ def test_a_folder_that_diffusers_saved_loads(brume, tmp_path, tiny_model, saving
     assert_same_picture(brume, tmp_path, pipeline, size=64, steps=10, pretrained_model_name_or_path="saved")
 
 
+def test_unipc_draws_the_same_picture(brume, tmp_path, tiny_model):
+    pipeline = load_pipeline(tiny_model)
+    flow = {"use_flow_sigmas": True, "prediction_type": "flow_prediction"} if oracle.is_flux(pipeline) else {}
+    pipeline.scheduler = diffusers.UniPCMultistepScheduler.from_config(pipeline.scheduler.config, **flow)
+    assert_same_picture(
+        brume, tmp_path, pipeline, 64, 10, pretrained_model_name_or_path=tiny_model, sampler="unipc"
+    )
+
+
 @pytest.mark.parametrize("model", ["sd1", "sdxl"])
 def test_clip_skip_counts_as_in_diffusers(brume, tmp_path, model):
     # diffusers leaves the negative prompt's layers in, so this compares without guidance.
