@@ -1,23 +1,14 @@
-// Each family, and a LoRA of it, against the results that tests/fixtures/make_model_fixtures.py got from
-// diffusers.
+// Each family, and a LoRA of it, against the results that make_model_fixtures.py and make_wan_references.py
+// in tests/fixtures got from diffusers.
 #include <algorithm>
 #include <ranges>
 
-#include "base/safetensors.h"
 #include "diffusion/train_step.h"
-#include "engine/native/native_engine.h"
-#include "families/family.h"
-#include "graph/ops.h"
-#include "support/engines.h"
+#include "fixture_models.h"
 #include "support/expect.h"
-#include "support/files.h"
 
 namespace brume::testing {
 namespace {
-
-Arrays read_reference(const std::string& name) {
-  return SafetensorsFile(fixture("models/reference/" + name + ".safetensors")).read_all();
-}
 
 Arrays joined_gradients(const Arrays& gradients) {
   std::map<std::string, std::vector<Array>> pieces;
@@ -28,16 +19,10 @@ Arrays joined_gradients(const Arrays& gradients) {
   return joined;
 }
 
-// `name` is a fixture's, perhaps with "-lora".
-std::unique_ptr<Family> open_fixture(const std::string& name, const std::string& dtype,
-                                     bool train_text_encoder) {
-  std::vector<std::string> keys{
-      "pretrained_model_name_or_path=" + fixture("models/" + name.substr(0, name.find('-'))).string(),
-      "weights_dtype=" + dtype, "activations_dtype=" + dtype,
-      std::format("train_text_encoder={}", train_text_encoder)};
-  if (name.ends_with("-lora")) keys.push_back("lora_init=" + fixture("models/reference/" + name).string());
-  const Options options = load_options("sd15", keys);
-  return open_family(open_pretrained(options), options, Purpose::Training);
+Objective objective_of(const Family& family, double snr_gamma) {
+  ObjectiveOptions options{.snr_gamma = snr_gamma};
+  family.adapt(options);
+  return {read_schedule(family.scheduler()), options};
 }
 
 // A fixture's model, ready to train in one type.
@@ -45,13 +30,13 @@ class Trainee {
  public:
   Trainee(const std::string& model, const std::string& engine, const std::string& dtype,
           bool train_text_encoder = true)
-      : engine_(engine == "xla" ? make_xla_engine(xla_under_test()) : make_native_engine({.bfloat16 = true})),
-        family_(open_fixture(model, dtype, train_text_encoder)),
-        objective_(read_schedule(family_->scheduler()), {.snr_gamma = model == "sd2" ? 5.0 : -1}) {
-    for (const Component& component : family_->components()) {
-      component.load(*engine_, 0);
+      : family_(open_fixture(
+            model, dtype,
+            {std::format("train_text_encoder={}", train_text_encoder && !model.starts_with("wan"))})),
+        engine_(engine_with(*family_, engine)),
+        objective_(objective_of(*family_, model == "sd2" ? 5 : -1)) {
+    for (const Component& component : family_->components())
       if (component.trains()) trained_.push_back(&component.parameters);
-    }
     optimizer_.emplace(*engine_, trained_, OptimizerSettings{.max_grad_norm = 0.1});
     optimizer_->start();
     const auto predict = [this](const NamedTensors& in) {
@@ -68,8 +53,9 @@ class Trainee {
     const auto batch = [&](const char* name) { return inputs.at(name).row(number); };
     Arrays conditioning;
     for (const auto& [name, values] : inputs) {
-      if (name.starts_with("token_ids")) conditioning[name] = values.to(DType::I32);
-      if (name == "time_ids" || name == "guidance") conditioning[name] = values;
+      if (name.starts_with("token_")) conditioning[name] = values.to(DType::I32);
+      if (name == "time_ids" || name == "guidance" || name == "image_embeds") conditioning[name] = values;
+      if (name == "condition") conditioning[name] = channels_last(values);
     }
     return wait_for((*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
                                             batch("timesteps").to_vector<double>()),
@@ -91,7 +77,8 @@ class Trainee {
   // Of every network, and each trained one's gradients taken together.
   Arrays outputs(const Arrays& inputs) {
     Arrays results = run_batch(inputs, 0);
-    results.merge(run_vae(inputs.at("pixels"), inputs.at("vae_latents")));
+    results.merge(run_vae(*family_, *engine_, channels_last(inputs.at("pixels")),
+                          channels_last(inputs.at("vae_latents"))));
     for (const auto* name : {"prediction", "moments", "decoded"})
       results[name] = channels_first(results[name]);
     results.merge(joined_gradients(read_parameters("gradient/")));
@@ -99,26 +86,8 @@ class Trainee {
   }
 
  private:
-  // In diffusers' terms: unscaled, and with log-variances.
-  [[nodiscard]] Arrays run_vae(const Array& pixels, const Array& latents) const {
-    const ModelConfig& config = family_->pretrained().part("vae").config;
-    const auto scale = static_cast<float>(config.number("scaling_factor", 0.18215));
-    const auto shift = static_cast<float>(config.number("shift_factor", 0));
-    const std::unique_ptr<Autoencoder> vae = family_->autoencoder(*engine_);
-    const Arrays encoded = vae->encode(channels_last(pixels));
-    for (float& mean : encoded.at("mean").values<float>()) mean = (mean / scale) + shift;
-    for (float& deviation : encoded.at("deviation").values<float>())
-      deviation = 2 * std::log(deviation / scale);
-    const auto by_channel = [&](const char* name) { return encoded.at(name).transpose({3, 0, 1, 2}); };
-    const Array scaled = channels_last(latents);
-    for (float& value : scaled.values<float>()) value = (value - shift) * scale;
-    return {{"moments",
-             concatenate(std::array{by_channel("mean"), by_channel("deviation")}).transpose({1, 2, 3, 0})},
-            {"decoded", vae->decode(scaled)}};
-  }
-
-  std::unique_ptr<Engine> engine_;
   std::unique_ptr<Family> family_;
+  std::unique_ptr<Engine> engine_;
   Objective objective_;
   std::vector<const Parameters*> trained_;
   std::optional<Optimizer> optimizer_;
@@ -198,17 +167,14 @@ TEST_P(Parity, ThreeOptimizerSteps) {
 using ::testing::Combine;
 using ::testing::Values;
 
-const auto kCaseName = [](const auto& both) {
-  std::string name = std::get<0>(both.param) + "_" + std::get<1>(both.param);
-  std::ranges::replace(name, '-', '_');
-  return name;
-};
-const auto kWholeModels = Combine(Values("sd1", "sd2", "sdxl", "flux"), Values("native", "xla"));
+const auto kWholeModels =
+    Combine(Values("sd1", "sd2", "sdxl", "flux", "wan_t2v", "wan_i2v"), Values("native", "xla"));
 
 INSTANTIATE_TEST_SUITE_P(Models, Parity, kWholeModels, kCaseName);
 INSTANTIATE_TEST_SUITE_P(Models, Rounding, kWholeModels, kCaseName);
 INSTANTIATE_TEST_SUITE_P(Loras, Parity,
-                         Combine(Values("sd1-lora", "sdxl-lora", "flux-lora"), Values("native", "xla")),
+                         Combine(Values("sd1-lora", "sdxl-lora", "flux-lora", "wan_t2v-lora", "wan_i2v-lora"),
+                                 Values("native", "xla")),
                          kCaseName);
 
 }  // namespace
