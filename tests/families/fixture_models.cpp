@@ -30,7 +30,7 @@ std::unique_ptr<Engine> engine_with(const Family& family, const std::string& eng
   return made;
 }
 
-Arrays run_vae(const Family& family, Engine& engine, const Array& pixels, const Array& latents) {
+Arrays run_vae(const Family& family, Autoencoder& vae, const Array& pixels, const Array& latents) {
   const ModelConfig& config = family.pretrained().part("vae").config;
   const Index channels = family.latent_channels();
   std::vector<double> centres = config.numbers("latents_mean");
@@ -38,8 +38,7 @@ Arrays run_vae(const Family& family, Engine& engine, const Array& pixels, const 
   centres.resize(channels, config.number("shift_factor", 0));
   spreads.resize(channels, 1 / config.number("scaling_factor", 0.18215));
 
-  const std::unique_ptr<Autoencoder> vae = family.autoencoder(engine);
-  const Arrays encoded = vae->encode(pixels);
+  const Arrays encoded = vae.encode(pixels);
   const auto means = encoded.at("mean").to_vector<double>();
   const auto deviations = encoded.at("deviation").to_vector<double>();
   std::vector<double> moments;
@@ -54,7 +53,7 @@ Arrays run_vae(const Family& family, Engine& engine, const Array& pixels, const 
   for (Index i = 0; i < latents.size(); ++i)
     scaled[i] = (scaled[i] - centres[i % channels]) / spreads[i % channels];
   return {{"moments", Array::of(shape, moments)},
-          {"decoded", vae->decode(Array::of(latents.shape(), scaled).to(DType::F32))}};
+          {"decoded", vae.decode(Array::of(latents.shape(), scaled).to(DType::F32))}};
 }
 
 }  // namespace brume::testing

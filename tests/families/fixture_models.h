@@ -19,7 +19,8 @@ namespace brume::testing {
 
 // The "moments" of `pixels`, and `latents` "decoded". Both are in diffusers' terms, unscaled and with
 // log-variances, but have their channels last.
-[[nodiscard]] Arrays run_vae(const Family& family, Engine& engine, const Array& pixels, const Array& latents);
+[[nodiscard]] Arrays run_vae(const Family& family, Autoencoder& vae, const Array& pixels,
+                             const Array& latents);
 
 // Of a test whose parameters are a model and an engine.
 inline constexpr auto kCaseName = [](const auto& both) {

@@ -88,7 +88,7 @@ TEST_P(Wan, SamplersWithGuidance) {
 }
 
 TEST_P(Wan, AStillIsAClipOfOneFrame) {
-  const Arrays results = run_vae(*family_, *engine_, as_stills(channels_last(expected_["pixels"])),
+  const Arrays results = run_vae(*family_, *vae_, as_stills(channels_last(expected_["pixels"])),
                                  as_stills(channels_last(expected_["vae_latents"])));
   for (const auto* name : {"moments", "decoded"})
     expect_close(std::format("still.{}", name), results.at(name));

@@ -13,7 +13,7 @@ from conftest import FIXTURES
 from PIL import Image, ImageOps
 from safetensors.torch import load_file, save_file
 from skimage import data
-from test_diffusers import load_pipeline, relative_error
+from test_diffusers import relative_error
 
 MODELS = FIXTURES.parent / "wan"
 SIZE = {"height": 32, "width": 48, "num_frames": 9}
@@ -90,16 +90,16 @@ def latents_error(generate, tmp_path):
 
 
 def test_unipc_is_the_default_sampler(latents_error, model):
-    assert latents_error(load_pipeline(model), pretrained_model_name_or_path=model) < 1e-4
+    assert latents_error(oracle.load_wan(model), pretrained_model_name_or_path=model) < 1e-4
 
 
 def test_euler_with_another_shift(latents_error, model):
-    pipeline = load_pipeline(model, scheduler=diffusers.FlowMatchEulerDiscreteScheduler(shift=5))
+    pipeline = oracle.load_wan(model, scheduler=diffusers.FlowMatchEulerDiscreteScheduler(shift=5))
     assert latents_error(pipeline, pretrained_model_name_or_path=model, sampler="euler", flow_shift=5) < 1e-4
 
 
 def test_a_folder_that_diffusers_saved_loads(latents_error, tmp_path, model):
-    pipeline = load_pipeline(model, scheduler=diffusers.FlowMatchEulerDiscreteScheduler(shift=2))
+    pipeline = oracle.load_wan(model, scheduler=diffusers.FlowMatchEulerDiscreteScheduler(shift=2))
     pipeline.save_pretrained(tmp_path / "saved", max_shard_size="40KB")
     assert latents_error(pipeline, pretrained_model_name_or_path="saved") < 1e-4
 
@@ -109,19 +109,20 @@ def test_a_folder_that_diffusers_saved_loads(latents_error, tmp_path, model):
 def test_a_first_frame_of_another_shape(latents_error, size, tolerance):
     model, picture = MODELS / "i2v", photograph(*size)
     assert (
-        latents_error(load_pipeline(model), picture=picture, pretrained_model_name_or_path=model) < tolerance
+        latents_error(oracle.load_wan(model), picture=picture, pretrained_model_name_or_path=model)
+        < tolerance
     )
 
 
 def test_one_frame_is_a_picture(generate, tmp_path):
     run = {"pretrained_model_name_or_path": MODELS / "t2v", "weights_dtype": "float32"}
-    theirs = generate(load_pipeline(MODELS / "t2v"), "ours.png", frames=1, **run)[0, 0] * 255
+    theirs = generate(oracle.load_wan(MODELS / "t2v"), "ours.png", frames=1, **run)[0, 0] * 255
     assert np.abs(np.asarray(Image.open(tmp_path / "ours.png")) - theirs).max() < 0.6
 
 
 def test_the_mp4_file_shows_the_pipelines_frames(generate, tmp_path, model):
     run = {"pretrained_model_name_or_path": model, "weights_dtype": "float32"}
-    theirs = generate(load_pipeline(model), "ours.mp4", **run)[0] * 255
+    theirs = generate(oracle.load_wan(model), "ours.mp4", **run)[0] * 255
     ours = read_video(tmp_path / "ours.mp4")
     assert ours.shape == theirs.shape
     # Untrained weights draw noise, whose colours the file keeps only at half the resolution.
@@ -171,7 +172,7 @@ def assert_same_change(ours, theirs, model):
     def joined(pipeline):
         return torch.cat([weight.detach().flatten() for weight in pipeline.transformer.parameters()])
 
-    before = joined(load_pipeline(model))
+    before = joined(oracle.load_wan(model))
     error = relative_error(joined(ours) - before, joined(theirs) - before)
     print(f"the weights' changes differ by {error:.1e}")
     assert error < 0.01
@@ -185,7 +186,7 @@ def test_videos_are_encoded_as_by_the_pipeline(train, tmp_path, model, videos):
     clips = np.stack([read_video(videos / f"{caption.split()[-1]}.mp4") for caption in captions])
     assert np.abs((step["pixels"].movedim(1, -1).numpy() + 1) * 127.5 - clips).mean() < 2
 
-    pipeline = load_pipeline(model)
+    pipeline = oracle.load_wan(model)
     expected = {"text": pipeline.encode_prompt(captions, max_sequence_length=oracle.WAN_TOKENS)[0]}
     if model.name == "i2v":
         expected |= oracle.condition_on(pipeline, step["pixels"][:, :, 0], SIZE["num_frames"])
@@ -202,16 +203,16 @@ def test_videos_are_encoded_as_by_the_pipeline(train, tmp_path, model, videos):
 
 
 def test_training_replays_in_diffusers_which_loads_the_result(train, latents_error, tmp_path, model):
-    theirs = load_pipeline(model)
+    theirs = oracle.load_wan(model)
     replay(theirs, train())
-    ours = load_pipeline(tmp_path / "runs/wan/model")
+    ours = oracle.load_wan(tmp_path / "runs/wan/model")
     assert_same_change(ours, theirs, model)
     assert latents_error(ours, pretrained_model_name_or_path=model, run_name="wan") < 1e-4
 
 
 def test_a_loras_training_replays_in_diffusers_which_loads_the_result(train, latents_error, tmp_path, model):
     torch.manual_seed(0)
-    theirs = load_pipeline(model)
+    theirs = oracle.load_wan(model)
     config = peft.LoraConfig(
         r=4, lora_alpha=3, target_modules=["to_q", "to_v", "add_v_proj", "ffn.net.0.proj"]
     )
@@ -222,7 +223,7 @@ def test_a_loras_training_replays_in_diffusers_which_loads_the_result(train, lat
         transformer_lora_adapter_metadata=config.to_dict(),
     )
     replay(theirs, train(lora_init="start"))
-    ours = load_pipeline(model)
+    ours = oracle.load_wan(model)
     ours.load_lora_weights(tmp_path / "runs/wan/lora.safetensors")
     assert latents_error(ours, pretrained_model_name_or_path=model, run_name="wan") < 1e-4
     for pipeline in (ours, theirs):
