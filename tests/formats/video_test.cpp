@@ -192,6 +192,15 @@ TEST(Video, DamageIsRefusedInSilenceButOnlyAsFarAsFramesAreDecoded) {
   EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
 }
 
+TEST(Video, ADamagedFirstFrameIsNotPassedOver) {
+  for (const auto* name : {"even/h264.mp4", "even/h264.mkv"}) {
+    std::string bytes = sample(name);
+    const std::size_t note = bytes.find("x264 - core");  // the slice follows it, in the first packet
+    bytes.replace(bytes.find('\0', note), 50, 50, '\0');
+    EXPECT_TRUE(refuses([&] { (void)decode_video(bytes, name, kWhole, 1, 16); }, {name, "damaged"}));
+  }
+}
+
 TEST(Video, AFileThatNamesAnotherDoesNotOpenIt) {
   const TempFolder folder;
   const std::string other = folder / "other.mp4";

@@ -27,6 +27,8 @@ Container::Container(std::string_view bytes) : bytes_(bytes), format_(checked_fo
   open();
   if (format_ == Format::Mp4) check_index();
   choose_stream();
+  // A parser takes a damaged key frame for an ordinary one, and the video would start at the next.
+  if (format_ == Format::Mp4 || format_ == Format::Matroska) demuxer_->flags |= AVFMT_FLAG_NOPARSE;
 }
 
 const AVPacket* Container::next() {
