@@ -5,7 +5,6 @@ describe FILE...  says what each generated clip shows
 """
 
 import argparse
-import io
 import itertools
 import json
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import Any
 
 import av
 import numpy as np
-import sentencepiece
 import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
 from transformers import T5Tokenizer, UMT5Config, UMT5EncoderModel
@@ -73,15 +71,9 @@ def trained_vae(steps: int, random: np.random.Generator) -> Any:
     return vae
 
 
-def tokenizer(folder: Path) -> Any:
-    model = io.BytesIO()
-    special = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(PROMPTS), model_writer=model, hard_vocab_limit=False, minloglevel=2, **special
-    )
-    folder.mkdir(parents=True)
-    (folder / "spiece.model").write_bytes(model.getvalue())
-    return T5Tokenizer.from_pretrained(folder, extra_ids=0)
+def tokenizer() -> Any:
+    pieces = ["<pad>", "</s>", "<unk>", *sorted({"\u2581" + word for word in " ".join(PROMPTS).split()})]
+    return T5Tokenizer(vocab=[(piece, 0.0) for piece in pieces], extra_ids=0)
 
 
 def make(folder: Path, vae_steps: int) -> None:
@@ -89,7 +81,7 @@ def make(folder: Path, vae_steps: int) -> None:
     torch.manual_seed(0)
     write_clips(folder / "clips", 960, random)
     write_clips(folder / "held-out", 48, random)
-    words = tokenizer(folder / "model/tokenizer")
+    words = tokenizer()
     text = UMT5Config(vocab_size=len(words), d_model=64, d_kv=16, d_ff=64, num_layers=1, num_heads=4)
     sizes = {"num_attention_heads": 4, "attention_head_dim": 32, "ffn_dim": 384, "num_layers": 4}
     WanPipeline(

@@ -56,6 +56,7 @@ std::vector<Arrays> TextEncoders::operator()(std::vector<Arrays> batches) {
     return batches;
   }
   std::vector<StreamedWeights> weights;
+  weights.reserve(streamed_.size());
   for (const Component* component : streamed_)
     weights.emplace_back(&component->parameters, component->stored());
   return run_streamed(*engine_, text_trace(*family_), weights, batches);

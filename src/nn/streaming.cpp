@@ -20,7 +20,7 @@ std::string buffer_of(Tensor x) {
 
 // A function of arguments of some types, cut wherever a block starts or ends.
 struct Stages {
-  Stages(const Compiled::Trace& trace, const TensorTypes& argument_types) : types(argument_types) {
+  Stages(const Compiled::Trace& trace, TensorTypes argument_types) : types(std::move(argument_types)) {
     Graph whole;
     NamedTensors arguments;
     for (const auto& [name, type] : types) arguments[name] = whole.input(std::string(kValues) + name, type);
@@ -101,6 +101,14 @@ struct Call {
   }
 };
 
+void load_inputs(Engine& engine, const Graph& graph, std::span<const StreamedWeights> weights,
+                 std::set<const Parameter*>& loaded) {
+  for (const auto& [parameters, stored] : weights)
+    for (const Parameter& parameter : parameters->all())
+      if (graph.inputs().contains(parameter.buffer.name) && loaded.insert(&parameter).second)
+        parameter.load(engine, stored);
+}
+
 }  // namespace
 
 std::vector<Arrays> run_streamed(Engine& engine, const Compiled::Trace& trace,
@@ -123,10 +131,7 @@ std::vector<Arrays> run_streamed(Engine& engine, const Compiled::Trace& trace,
     for (Stages& version : versions) {
       if (stage >= version.graphs.size()) continue;
       const Graph& graph = version.graphs[stage];
-      for (const auto& [parameters, stored] : weights)
-        for (const Parameter& parameter : parameters->all())
-          if (graph.inputs().contains(parameter.buffer.name) && loaded.insert(&parameter).second)
-            parameter.load(engine, stored);
+      load_inputs(engine, graph, weights, loaded);
       const std::unique_ptr<Program> program = engine.compile(graph);
       for (Call& call : states)
         if (call.stages == &version) call.run(engine, *program, stage);
