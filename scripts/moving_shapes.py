@@ -46,27 +46,33 @@ def write_clips(folder: Path, count: int, random: np.random.Generator) -> None:
 
 
 def trained_vae(steps: int, random: np.random.Generator) -> Any:
-    def batch(size: int) -> Any:
-        clips = [draw(*KINDS[random.integers(len(KINDS))], random)[:5] for _ in range(size)]
-        return torch.from_numpy(np.stack(clips)).permute(0, 4, 1, 2, 3) / 127.5 - 1
+    def batch(size: int, side: int) -> Any:
+        clips = [draw(*KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
+        corners = random.integers(SIDE - side + 1, size=(size, 2))
+        crops = [clip[:, y : y + side, x : x + side] for clip, (y, x) in zip(clips, corners, strict=True)]
+        return torch.from_numpy(np.stack(crops)).permute(0, 4, 1, 2, 3) / 127.5 - 1
 
-    sizes = {"base_dim": 12, "z_dim": 8, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
+    sizes = {"base_dim": 16, "z_dim": 8, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
     vae = AutoencoderKLWan(**sizes, temperal_downsample=[True, True], scale_factor_spatial=4)
-    optimiser = torch.optim.Adam(vae.parameters(), betas=(0.9, 0.95))
+    # It learns much sooner without noise in its latents, and from crops, which its attention must then not see.
+    vae.quant_conv.weight.data[8:], vae.quant_conv.bias.data[8:] = 0, -20
+    for half in (vae.encoder, vae.decoder):
+        for weight in half.mid_block.attentions.parameters():
+            weight.requires_grad_(False).zero_()
+    optimiser = torch.optim.Adam(vae.parameters(), betas=(0.9, 0.95), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 6e-3, steps, pct_start=0.1, cycle_momentum=False
+        optimiser, 3e-3, steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(steps):
-        pixels = batch(2)
-        posterior = vae.encode(pixels).latent_dist
+        pixels = batch(3, 16)
         # The decoder clamps, so a target at its edge would leave a black picture without a gradient.
-        error = vae.decode(posterior.sample()).sample - 0.9 * pixels
+        error = vae.decode(vae.encode(pixels).latent_dist.mode()).sample - 0.8 * pixels
         optimiser.zero_grad()
-        (error.square().mean() + 1e-7 * posterior.kl().mean()).backward()
+        error.square().mean().sqrt().backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        latents = vae.encode(batch(64)).latent_dist.sample().transpose(0, 1).flatten(1)
+        latents = vae.encode(batch(64, SIDE)).latent_dist.sample().transpose(0, 1).flatten(1)
     vae.register_to_config(latents_mean=latents.mean(1).tolist(), latents_std=latents.std(1).tolist())
     return vae
 
@@ -105,13 +111,14 @@ def make(folder: Path, vae_steps: int) -> None:
         "weights_dtype": "float32",
         "remat_policy": "none",
         "per_device_batch_size": 24,
-        "max_train_steps": 3000,
+        "max_train_steps": 2000,
         "learning_rate": 2e-3,
         "lr_schedule": "cosine",
         "warmup_steps_fraction": 0.05,
         "caption_dropout": 0.1,
         "eval_every": 500,
         "guidance_scale": 2,
+        "num_images": 1,
         "sample_prompts": PROMPTS,
     }
     (folder / "shapes.yml").write_text(

@@ -30,7 +30,8 @@ std::string save_location(const Options& options) {
 std::vector<std::string> other_folders(const Options& options) {
   std::vector<std::string> folders{options.output_dir, options.output_dir / options.run_name,
                                    save_location(options)};
-  for (const std::optional<Path>& folder : {options.class_data_dir, options.mask_dir, options.dump_dir})
+  for (const std::optional<Path>& folder :
+       {options.class_data_dir, options.mask_dir, options.dump_dir, options.eval_data_dir})
     if (folder) folders.emplace_back(*folder);
   return folders;
 }
@@ -61,6 +62,8 @@ DatasetRequest request_of(const Options& options) {
     log::info("No data is named, so training on {}. Set train_data_dir to use your own.", kDefaultDataset);
     request.name = kDefaultDataset;
   }
+  if (!request.name.empty())
+    request.excluded.push_back(Path(request.name) / "eval_timesteps");  // of split_eval
   if (options.dataset_type == TfRecord) request.layout = Layout::TfRecord;
   if (options.dataset_type == Grain || !options.grain_train_files.empty())
     request.layout = Layout::ArrayRecord;

@@ -50,7 +50,8 @@ std::set<Extent> Batches::open(Index first_step, Index end_step, const std::stri
   }
   start_feed(position);
   const Step& first = upcoming();
-  keeps_encoders_ = std::ranges::any_of(first.items, [](const Item& item) { return item.decode != nullptr; });
+  keeps_encoders_ =
+      std::ranges::none_of(first.items, [](const Item& item) { return item.features != nullptr; });
   warn_of_idle_options(*options_, !keeps_encoders_);
   if (options_->masked_loss && std::ranges::none_of(first.items, is_masked))
     log::warn("masked_loss is on, but no mask hides anything in the first step. Check mask_column.");

@@ -13,6 +13,9 @@ namespace brume {
 namespace {
 
 Options for_evaluation(const Options& training) {
+  const Path& folder = training.eval_data_dir.value();
+  if (std::error_code absent; !is_remote(folder.native()) && !std::filesystem::exists(folder, absent))
+    fail<InputError>("eval_data_dir is {}, which does not exist.", folder.string());
   const Options defaults;
   Options options = in_plain_order(training);
   options.dataset_type = Options::DatasetType::Auto;

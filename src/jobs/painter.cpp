@@ -26,7 +26,8 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
   if (prediction) scheduler = scheduler.with("prediction_type", json_name(*prediction));
   if (spacing) scheduler = scheduler.with("timestep_spacing", json_name(*spacing));
   if (zero_snr) scheduler = scheduler.with("rescale_betas_zero_snr", Codec<bool>::write(*zero_snr));
-  if (options.time_shift == false) scheduler = scheduler.with("shift", "1");
+  if (options.time_shift == false && FlowSchedule::is_named_by(scheduler))
+    scheduler = FlowSchedule::with_shift(scheduler, 1);
   if (options.time_shift)
     scheduler = scheduler.with("use_dynamic_shifting", Codec<bool>::write(*options.time_shift));
   for (const auto& [key, value] :
