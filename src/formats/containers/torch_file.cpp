@@ -55,7 +55,7 @@ std::map<std::string, Place> find_storages(const Pickle& contents, const Pickle&
 
 }  // namespace
 
-StoredTensors open_torch_archive(const Path& file) {
+StoredTensors open_torch_archive(const Path& file, bool nested) {
   const ZipArchive archive(file);
   const std::string first = archive.first_name();
   const std::string folder = first.substr(0, first.find('/') + 1);
@@ -79,7 +79,7 @@ StoredTensors open_torch_archive(const Path& file) {
                         [=](const std::string& key, Index offset, const TensorType& type) {
                           return archive.read(data + key, offset, type);
                         }},
-                       file);
+                       file, nested);
 }
 
 StoredTensors open_torch_stream(const Path& file) {

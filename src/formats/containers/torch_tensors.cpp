@@ -150,6 +150,18 @@ const Value& state_of(const Pickle& pickle) {
   return root;
 }
 
+// Keys and values in turn. The outer ones come last, so that they win.
+std::vector<const Value*> entries_of(const Value& state, bool nested) {
+  constexpr std::size_t kMostInnerItems = 1024;  // one dictionary may be listed any number of times
+  std::vector<const Value*> entries;
+  if (state.kind != Kind::Dictionary) return entries;
+  for (const Value* value : state.items)
+    if (nested && value->kind == Kind::Dictionary && entries.size() + value->items.size() <= kMostInnerItems)
+      entries.append_range(value->items);
+  entries.append_range(state.items);
+  return entries;
+}
+
 }  // namespace
 
 // The id is ("storage", class, key, device, size).
@@ -163,14 +175,15 @@ Index TorchStorage::bytes(const Path& file) const {
   return checked_bytes({encoding_of(type, "storage " + key, file).held, {size}});
 }
 
-StoredTensors torch_tensors(const Pickle& pickle, const TorchStorages& storages, const Path& file) {
+StoredTensors torch_tensors(const Pickle& pickle, const TorchStorages& storages, const Path& file,
+                            bool nested) {
   StoredTensors stored{.where = file};
   const auto views = std::make_shared<std::map<std::string, View>>();
-  const Value& state = state_of(pickle);
-  for (std::size_t i = 0; state.kind == Kind::Dictionary && i < state.items.size(); i += 2) {
-    if (state.items[i]->text.size() > kLongestName) damaged_file(file, "its pickle has an overlong name");
-    const std::string name(state.items[i]->text);
-    const std::optional<View> view = find_view(*state.items[i + 1], name, file);
+  const std::vector<const Value*> entries = entries_of(state_of(pickle), nested);
+  for (std::size_t i = 0; i < entries.size(); i += 2) {
+    if (entries[i]->text.size() > kLongestName) damaged_file(file, "its pickle has an overlong name");
+    const std::string name(entries[i]->text);
+    const std::optional<View> view = find_view(*entries[i + 1], name, file);
     if (!view) continue;
     if (!view->fits(storages.bytes(view->storage)))
       damaged_file(file, std::format("the data of tensor {} is missing or too short", name));

@@ -23,8 +23,9 @@ struct TorchStorages {
   std::function<Array(const std::string& key, Index offset, const TensorType& type)> read;
 };
 
-// The tensors of the pickle's dictionary, or of its "state_dict". Other entries are left out.
+// The tensors of the pickle's dictionary, or of its "state_dict". Other entries are left out, but `nested`
+// adds those of the dictionaries directly in it, under their own names.
 [[nodiscard]] StoredTensors torch_tensors(const Pickle& pickle, const TorchStorages& storages,
-                                          const Path& file);
+                                          const Path& file, bool nested = false);
 
 }  // namespace brume
