@@ -29,6 +29,8 @@ constexpr char kPieceScore = 0x15;
 constexpr std::string_view kIsUnknown = "\x18\x02";
 constexpr char kNormalizer = 0x1a;
 constexpr char kCharacterMap = 0x12;
+constexpr char kTrainer = 0x12;
+constexpr std::string_view kWholeWords = "\x18\x03";  // a kind of model that builds no tree for searching
 constexpr std::string_view kLeaveSpacesAlone{"\x18\0\x20\0\x28\0", 6};
 
 // Messages that are laid end to end merge, and the later fields win.
@@ -125,7 +127,7 @@ struct SentencePieces::Library {
 SentencePieces::SentencePieces(const ModelFolder& folder, const Json& whole) {
   const bool from_json = !whole.empty() && !folder.contains("spiece.model");
   const std::string model = (from_json ? model_from_json(whole) : folder.read("spiece.model")) +
-                            field(kNormalizer, kLeaveSpacesAlone);
+                            field(kNormalizer, kLeaveSpacesAlone) + field(kTrainer, kWholeWords);
   const auto library = std::make_shared<Library>();
   if (!library->model.LoadFromSerializedProto(model).ok()) {
     fail<InputError>("{} does not hold a SentencePiece vocabulary. Copy or download it again.",
