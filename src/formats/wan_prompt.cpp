@@ -77,7 +77,7 @@ Text numbered_entity(std::string_view digits) {
   const bool is_hexadecimal = digits.starts_with('x') || digits.starts_with('X');
   UChar32 code = 0;  // which stays if the number is too large
   std::from_chars(digits.begin() + (is_hexadecimal ? 1 : 0), digits.end(), code, is_hexadecimal ? 16 : 10);
-  if (code == 0 || code > UCHAR_MAX_VALUE || U_IS_SURROGATE(code)) return Text(kReplacement);
+  if (code == 0 || code > UCHAR_MAX_VALUE || U_IS_SURROGATE(code)) return {kReplacement};
   if (code >= 0x80 && code < 0xa0) return as_on_windows(Text(code));
   const bool is_control =
       code == 0x7f || (code < ' ' && !std::string_view("\t\n\f\r").contains(static_cast<char>(code)));

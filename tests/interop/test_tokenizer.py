@@ -25,7 +25,8 @@ PIECES = [
     *"😀 👩‍👩‍👧 🇯🇵 ❤️ 👍🏽 © → €5 <|endoftext|> <|STARTOFTEXT|> <|EndOfText|> </w>".split(),
     *"! !!! ?! ... , ; (masterpiece:1.2) [x] “quoted” it’s — _ # @ \\ / ' \"".split(),
     *"</s> <pad> <unk> <extra_id_0> <extra_id_99> <extra_id_100> ▁ ▁▁a 000000 ------".split(),
-    *"色调艳丽，过曝（字幕）！ &amp;amp; &lt;b&gt; &eacute; &#8217; &#x1F600; &copy R&D &nbsp; &hellip; ŉ ĳ ﬅ".split(),
+    *"色调艳丽，过曝（字幕）！ ŉ ĳ ﬅ".split(),
+    *"&amp;amp; &lt;b&gt; &eacute; &#8217; &#x1F600; &copy R&D &nbsp; &hellip;".split(),
     *["\u00a0", "\u3000", "\u200b", "\u2028", "\u0085", "\u00ad", "\x0b", "\x1f", "\x7f", "\ufeff"],
 ]
 SCRIPTS = [

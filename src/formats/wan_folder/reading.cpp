@@ -97,7 +97,7 @@ StoredModel read(const ModelFolder& folder) {
   StoredModel model{folder.name(), published("model_index", folder), published("scheduler", folder)};
   std::error_code absent;
   const bool is_on_disk = std::filesystem::is_directory(expand_tilde(folder.name()), absent);
-  const auto add = [&](const std::string& which, const ModelConfig& usual, bool is_there, auto open) {
+  const auto add = [&](const std::string& which, const ModelConfig& usual, bool is_there, const auto& open) {
     StoredPart part{usual, network_in(open, which)};
     if (const std::optional<ModelConfig> config = recorded(which)) {
       part.config = *config;
