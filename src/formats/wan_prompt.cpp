@@ -1,5 +1,6 @@
 #include "formats/wan_prompt.h"
 
+#include <unicode/locid.h>
 #include <unicode/normalizer2.h>
 #include <unicode/utf.h>
 
@@ -101,9 +102,17 @@ Text entity(const Text& match) {
   return match;
 }
 
+// ftfy also reads those of a text that was put into capitals: "&EACUTE;".
+Text whole_entity(const Text& match) {
+  Text meant = entity(match);
+  const icu::Locale& anywhere = icu::Locale::getRoot();
+  if (meant != match || Text(match).toUpper(anywhere) != match) return meant;
+  return entity(Text(match).toLower(anywhere)).toUpper(anywhere);
+}
+
 // What ftfy does to a line.
 Text mended(Text line, bool reads_entities) {
-  static const Repair whole_entities(uR"(&(?:#[0-9]+|#[xX][0-9a-fA-F]+|[0-9A-Za-z]+);)", entity);
+  static const Repair whole_entities(uR"(&(?:#[0-9]+|#[xX][0-9a-fA-F]+|[0-9A-Za-z]+);)", whole_entity);
   static const std::vector<Repair> repairs{
       {uR"([\x80-\x9f])", as_on_windows},
       {uR"([ĲĳŉǄ-ǌǱ-ǳﬀ-ﬆ])", letters_of},

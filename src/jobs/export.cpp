@@ -160,13 +160,14 @@ StoredModel with_loras(StoredModel model, const Source& source, const ExportRequ
   return model;
 }
 
-// The part in `dtype`. Without one, and for the tensors that are `kept`, it has the types of `original`,
-// which is not opened before the part is.
+// The part in `dtype`, but for its `precise` tensors. Without one it has the types of `original`, which is
+// not opened before the part is.
 StoredPart in_types(const StoredPart& part, const StoredPart& original, std::optional<DType> dtype,
-                    const std::set<std::string>& kept) {
+                    const std::set<std::string>& precise) {
   return {part.config, [=, converts = dtype.has_value(), wanted = dtype.value_or(DType::F32)] {
             const auto choose = [=, types = original.tensors().types](const std::string& name) {
-              return converts && !kept.contains(name) ? wanted : types.at(name).dtype;
+              if (!converts) return types.at(name).dtype;
+              return precise.contains(name) ? DType::F32 : wanted;
             };
             return in_precision(part, choose).tensors();
           }};

@@ -19,6 +19,7 @@ TEST(WanPrompt, EntitiesAreRead) {
   EXPECT_EQ(
       clean_wan_prompt("R&D &amp;amp;amp; caf&eacute; it&#x2019;s &#8364;5 &copy2027 &#0;&#1;&#99999999999;"),
       "R&D & café it's €5 ©2027 \ufffd\ufffd");
+  EXPECT_EQ(clean_wan_prompt("CAF&EACUTE; &UNKNOWN;"), "CAFÉ &UNKNOWN;");
   EXPECT_EQ(clean_wan_prompt("&nbsp;&yuml; &unknown; &#;"), "ÿ &unknown; &#;");
 }
 

@@ -34,7 +34,8 @@ def no_unused_keys(caplog):
 
 
 def adaptable_parts(pipeline):
-    return {name: pipeline.components[name] for name in pipeline._lora_loadable_modules}
+    parts = {name: pipeline.components[name] for name in pipeline._lora_loadable_modules}
+    return {name: network for name, network in parts.items() if network is not None}
 
 
 def at_published_width(up, width):

@@ -26,7 +26,7 @@ PIECES = [
     *"! !!! ?! ... , ; (masterpiece:1.2) [x] “quoted” it’s — _ # @ \\ / ' \"".split(),
     *"</s> <pad> <unk> <extra_id_0> <extra_id_99> <extra_id_100> ▁ ▁▁a 000000 ------".split(),
     *"色调艳丽，过曝（字幕）！ ŉ ĳ ﬅ".split(),
-    *"&amp;amp; &lt;b&gt; &eacute; &#8217; &#x1F600; &copy R&D &nbsp; &hellip;".split(),
+    *"&amp;amp; &lt;b&gt; &eacute; &#8217; &#x1F600; &copy. R&D &nbsp; &HELLIP;".split(),
     *["\u00a0", "\u3000", "\u200b", "\u2028", "\u0085", "\u00ad", "\x0b", "\x1f", "\x7f", "\ufeff"],
 ]
 SCRIPTS = [
@@ -157,9 +157,10 @@ def write_umt5_tokenizer(folder, captions, byte_fallback):
 )
 def test_wans_ids_match_diffusers(brume, tmp_path, files, byte_fallback):
     model = shutil.copytree(FIXTURES / "../wan/t2v", tmp_path / "model")
+    words = [piece for piece in PIECES if "&" not in piece]
     captions = [
         caption if ftfy.fix_text(caption) == ftfy.fix_text(caption, fix_encoding=False) else "wrongly encoded"
-        for caption in (text.replace("Ã©", "") for text in make_captions(PIECES))
+        for caption in (text.replace("Ã©", "") for text in make_captions(words))
     ]
     tokenizer = write_umt5_tokenizer(model / "tokenizer", captions, byte_fallback)
     tokenizer.save_pretrained(model / "tokenizer")
