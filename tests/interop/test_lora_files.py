@@ -211,7 +211,9 @@ def test_a_trained_lora_of_wan_has_its_strength_in_diffusers_and_by_comfyuis_rul
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_lora_for_text_to_video_applies_to_image_to_video(tmp_path, layout):
     text, image = WAN
-    expected = save_with_diffusers(text, tmp_path / "theirs", lambda name: name.startswith("blocks.0."))
+    # diffusers' stand-ins for the image's layers have the rank of to_k, which must be the file's usual one.
+    layers = ("blocks.0.attn2.to_k", "blocks.0.ffn.net.0.proj", "blocks.0.ffn.net.2")
+    expected = save_with_diffusers(text, tmp_path / "theirs", lambda name: name in layers)
     ours = export(
         tmp_path / "theirs", tmp_path / "ours.safetensors", "--base", FIXTURES / image, *LAYOUTS[layout]
     )
