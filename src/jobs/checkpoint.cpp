@@ -55,10 +55,10 @@ std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run) {
 }
 
 void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine& engine,
-                      const TensorTypes& state, const std::optional<Lora>& lora) {
+                      const TensorTypes& state, const std::function<void(const Path& folder)>& add_files) {
   const auto fill = [&](const Path& folder) {
     write_safetensors(folder / kTensors, state, [&](const std::string& name) { return engine.read(name); });
-    if (lora) write_lora(folder / kLoraFile, *lora, LoraLayout::Everywhere);
+    add_files(folder);
     if (!provenance.data_position.empty()) write_file(folder / kPositionFile, provenance.data_position);
     provenance.write(folder);
   };

@@ -17,10 +17,10 @@ class Checkpoint {
   explicit Checkpoint(Path folder, Storage storage = Storage());  // an InputError names a damaged one
   [[nodiscard]] static std::optional<Checkpoint> newest(const RunFolder& run);
 
-  // Writes the engine's buffers `state`, and any LoRA, atomically, and then prunes older checkpoints
+  // Writes the engine's buffers `state`, and any other files, atomically, and then prunes older checkpoints
   // but that with the best loss.
   static void save(const RunFolder& run, const Provenance& provenance, Engine& engine,
-                   const TensorTypes& state, const std::optional<Lora>& lora);
+                   const TensorTypes& state, const std::function<void(const Path& folder)>& add_files);
 
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
   [[nodiscard]] const SafetensorsFile& tensors() const;  // remote ones are fetched into the cache

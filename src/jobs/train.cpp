@@ -273,9 +273,12 @@ class Trainer {
     return every ? *every > 0 && done_ % *every == 0 : Clock::now() - saved_at_ >= kBetweenCheckpoints;
   }
 
+  void write_own_lora(const Path& file, const Lora& lora) const {
+    write_lora(file, lora, LoraLayout::Everywhere, {}, family_->shapes());
+  }
+
   void publish_lora(const std::string& name, const Lora& lora) const {
-    run_.publish(run_.path() / name,
-                 [&](const Path& file) { write_lora(file, lora, LoraLayout::Everywhere); });
+    run_.publish(run_.path() / name, [&](const Path& file) { write_own_lora(file, lora); });
   }
 
   // A LoRA is small, so one from every save stays, whatever becomes of the checkpoints.
@@ -292,7 +295,7 @@ class Trainer {
     if (lora) publish_lora(kLoraFile, *lora);
     const auto fill = [&](const Path& folder) {
       if (lora) {
-        write_lora(folder / kLoraFile, *lora, LoraLayout::Everywhere);
+        write_own_lora(folder / kLoraFile, *lora);
       } else {
         write_model_folder(
             family_->trained_model([&](const std::string& buffer) { return engine_->read(buffer); }), folder);
@@ -305,8 +308,10 @@ class Trainer {
 
   void save_checkpoint() {
     if (saved_ == done_) return;
-    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(),
-                     keep_lora(result_prefix(options_), done_));
+    const std::optional<Lora> lora = keep_lora(result_prefix(options_), done_);
+    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(), [&](const Path& folder) {
+      if (lora) write_own_lora(folder / kLoraFile, *lora);
+    });
     saved_ = done_;
     saved_at_ = Clock::now();
   }
