@@ -336,7 +336,7 @@ std::vector<OptionChange> training_changes(const Options& before, const Options&
   std::vector<OptionChange> changes;
   for (const Declaration& option : declarations()) {
     const bool is_length = option.key == "max_train_steps" || option.key == "num_train_epochs";
-    const bool is_size_of_clips = before.num_frames > 1 && (option.key == "height" || option.key == "width");
+    const bool is_size_of_clips = before.num_frames && (option.key == "height" || option.key == "width");
     const bool counts =
         is_length ? length_counts : is_size_of_clips || option.role == Declaration::Role::Training;
     if (counts && option.write(before) != option.write(after))

@@ -62,7 +62,7 @@ DatasetRequest request_of(const Options& options) {
     log::info("No data is named, so training on {}. Set train_data_dir to use your own.", kDefaultDataset);
     request.name = kDefaultDataset;
   }
-  if (!request.name.empty())
+  if (!request.name.empty() && is_default(options, "train_split"))
     request.excluded.push_back(Path(request.name) / "eval_timesteps");  // of split_eval
   if (options.dataset_type == TfRecord) request.layout = Layout::TfRecord;
   if (options.dataset_type == Grain || !options.grain_train_files.empty())
@@ -131,6 +131,17 @@ bool is_worth_copying(const DatasetFiles& files) {
 Source::Source(const Options& options, const std::function<std::optional<ClipRule>()>& clips)
     : storage(options.hf_access_token.value_or("")), cache(storage, save_location(options)) {
   if (cache.folder().starts_with("hf://")) storage.check_writable(cache.folder());  // which says why not
+  if (options.split_eval && options.tfrecords_dir) {  // whatever else is named holds the held-out samples too
+    const std::string folder = *options.tfrecords_dir / "train";
+    if (storage.list(folder).empty())
+      fail<InputError>(
+          "With split_eval, training reads {}, which is empty. Run `brume preprocess` with the same options "
+          "first.",
+          folder);
+    stream = std::make_shared<Stream>(storage, find_dataset_files(storage, {.name = folder, .split = "all"}),
+                                      options, false);
+    return;
+  }
   if (options.dataset_type == Synthetic) return;
   bool has_asked = false;
   const auto takes_videos = [&] {

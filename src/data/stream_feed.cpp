@@ -188,7 +188,10 @@ class StreamFeed final : public Feed {
     Item& item = loaded.item;
     if (const std::optional<ExampleView>& encodings = contents->encodings()) {
       item.features = {contents, &*encodings};
-      if (batching_.one_epoch) item.content = digest_of(record.example);
+      const auto source = encodings->bytes.find("source_digest");  // two encodings of one file differ
+      const bool names_source = source != encodings->bytes.end() && !source->second.empty();
+      if (batching_.one_epoch)
+        item.content = digest_of(names_source ? source->second.front() : record.example);
       if (batching_.measure) batching_.measure(item);
       for (const Array& tensor : std::views::values(item.tensors)) loaded.bytes += tensor.type().bytes();
     } else {

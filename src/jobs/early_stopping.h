@@ -9,7 +9,8 @@ class EarlyStopping {
  public:
   explicit EarlyStopping(const Options& options) : options_(&options) {}
 
-  void resume(const Provenance& work);  // losses on another evaluation set are forgotten
+  // A loss that was measured otherwise than `now` would measure it is forgotten.
+  void resume(const Provenance& work, const Options& now);
   void add(double loss, Index steps);
 
   [[nodiscard]] const std::optional<BestLoss>& best() const { return best_; }

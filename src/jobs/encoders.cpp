@@ -1,5 +1,7 @@
 #include "jobs/encoders.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "engine/memory.h"
@@ -33,8 +35,11 @@ bool is_streamed(const Component& component, const Engine& engine, const Options
       options.train_text_encoder)
     return false;
   const std::optional<Index> capacity = engine.memory().capacity;
-  return options.stream_weights.value_or(total_bytes(weights_of(component, engine.mesh())) >
-                                         (capacity ? *capacity / 3 : kLargeForHost));
+  Index room = capacity ? *capacity / 3 : kLargeForHost;
+  // Without the cache it would be read through for every batch, which only a lack of memory justifies.
+  if (!options.cache_latents_text_encoder_outputs)
+    room = capacity ? *capacity / 3 * 2 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
+  return options.stream_weights.value_or(total_bytes(weights_of(component, engine.mesh())) > room);
 }
 
 Compiled::Trace text_trace(const Family& family) {

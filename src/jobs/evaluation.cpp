@@ -7,25 +7,49 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "data/bad_samples.h"
+#include "jobs/provenance.h"
 #include "jobs/training_programs.h"
 
 namespace brume {
 namespace {
 
+constexpr Index kMostWaiting = 64;
+
+// A dataset's own split for evaluation, if it has one. In a plain folder, test_1.jpg is just a name.
+std::optional<std::string> held_out_split(const std::string& folder, const Options& options) {
+  const Storage storage(options.hf_access_token.value_or(""));
+  for (const auto* split : {"validation", "test"}) {
+    DatasetFiles found;
+    const DatasetRequest request{.name = folder, .split = split, .takes_videos = [] { return true; }};
+    if (!problem_of([&] { found = find_dataset_files(storage, request); }).empty()) continue;
+    const auto is_in_subfolder = [&](const FileInfo& file) {
+      return place_of(Path(file.address).parent_path()) != place_of(folder);
+    };
+    if (found.layout != Layout::Images || std::ranges::all_of(found.files, is_in_subfolder)) return split;
+  }
+  return std::nullopt;
+}
+
 Options for_evaluation(const Options& training) {
   const Path& folder = training.eval_data_dir.value();
   if (std::error_code absent; !is_remote(folder.native()) && !std::filesystem::exists(folder, absent))
     fail<InputError>("eval_data_dir is {}, which does not exist.", folder.string());
-  const Options defaults;
+  const std::optional<std::string> split = held_out_split(folder, training);
+  const std::optional<Path> trained_on =
+      training.train_data_dir ? training.train_data_dir : training.instance_data_dir;
+  if (trained_on && place_of(*trained_on) == place_of(folder) &&
+      split.value_or(training.train_split) == training.train_split)
+    log::warn("eval_data_dir is the training data, so its loss cannot show overfitting.");
   Options options = in_plain_order(training);
   options.dataset_type = Options::DatasetType::Auto;
   options.train_data_dir = std::exchange(options.eval_data_dir, std::nullopt);
   options.hf_train_files = options.grain_train_files = {};
   options.dataset_name = options.dataset_config_name = options.hf_data_dir = std::nullopt;
   options.instance_data_dir = options.tfrecords_dir = std::nullopt;
-  options.train_split = defaults.train_split;
+  options.train_split = split.value_or(Options{}.train_split);
   if (!options.default_caption) options.default_caption = options.instance_prompt;
-  options.max_train_samples = options.num_eval_samples;
+  options.max_train_samples.reset();
   options.masked_loss = false;
   return options;
 }
@@ -71,34 +95,45 @@ void Evaluation::prepare(SampleEncoder& encoder) {
   batching.one_epoch = true;
   const std::unique_ptr<Feed> feed = source_.feed(options_, batching);
   feed->start(0, {}, [](Item& /*item*/) {});
-  std::vector<Item> pictures;
-  while (std::optional<Step> step = feed->next()) {
+  std::optional<EncodingCache> cache;
+  std::vector<Item> pictures;  // those of a stream hold their files' bytes, so only some may wait
+  const auto encode_pictures = [&] {
+    if (!pictures.empty() && !cache && !options_.train_text_encoder)
+      preparation.cache = &cache.emplace(
+          options_.cache_latents_text_encoder_outputs ? source_.cache : *samples_, *family_, options_);
+    encode(std::exchange(pictures, {}), encoder, preparation);
+  };
+  // A prepared set is sorted by timestep, so it is read to its end.
+  for (Index open = 0; open < options_.num_eval_samples;) {
+    std::optional<Step> step = feed->next();
+    if (!step) break;
     Item& item = step->items.front();
-    if (item.decode) pictures.push_back(item);
-    if (!item.features) continue;
-    preparation(item);
-    keep(item, own_timestep(item));
+    if (item.is_padding()) continue;
+    const std::optional<Index> timestep = item.features ? own_timestep(item) : std::nullopt;
+    if (!timestep) ++open;
+    if (item.features) {
+      preparation(item);
+      keep(item, timestep);
+    } else {
+      pictures.push_back(item);
+      if (source_.stream && std::ssize(pictures) == kMostWaiting) encode_pictures();
+    }
   }
-  if (!pictures.empty()) encode(std::move(pictures), encoder, preparation);
+  encode_pictures();
   if (kept_.empty())
     fail<InputError>("eval_data_dir is {}, which has no samples that can be used.",
                      options_.train_data_dir->string());
   plan();
 }
 
-void Evaluation::encode(std::vector<Item> pictures, SampleEncoder& encoder, Preparation& preparation) {
-  std::optional<EncodingCache> cache;
-  if (!options_.train_text_encoder) {
-    preparation.cache = &cache.emplace(
-        options_.cache_latents_text_encoder_outputs ? source_.cache : *samples_, *family_, options_);
-    encoder.fill(*cache, pictures, preparation);
-  }
+void Evaluation::encode(std::vector<Item> pictures, SampleEncoder& encoder, const Preparation& preparation) {
+  const EncodingCache* cache = preparation.cache;
+  if (cache != nullptr && !pictures.empty()) encoder.fill(*cache, pictures, preparation);
   for (Item& item : pictures) {
     preparation(item);
-    cache ? encoder.mend(*cache, item, preparation) : encoder.encode({&item, 1});
+    cache != nullptr ? encoder.mend(*cache, item, preparation) : encoder.encode({&item, 1});
     keep(std::move(item), std::nullopt);
   }
-  preparation.cache = nullptr;
 }
 
 void Evaluation::keep(Item item, std::optional<Index> timestep) {

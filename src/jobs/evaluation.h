@@ -35,7 +35,7 @@ class Evaluation {
   };
 
   void keep(Item item, std::optional<Index> timestep);
-  void encode(std::vector<Item> pictures, SampleEncoder& encoder, Preparation& preparation);
+  void encode(std::vector<Item> pictures, SampleEncoder& encoder, const Preparation& preparation);
   void plan();
   [[nodiscard]] std::vector<double> losses(Extent bucket, std::span<const Trial> trials);
 

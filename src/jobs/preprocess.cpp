@@ -8,6 +8,7 @@
 #include "jobs/hardware.h"
 #include "jobs/held_out.h"
 #include "jobs/jobs.h"
+#include "jobs/provenance.h"
 #include "jobs/sample_encoder.h"
 #include "jobs/shard_writer.h"
 
@@ -25,6 +26,8 @@ Options for_preprocessing(Options options) {
   if (options.dataset_name && options.train_data_dir &&
       (*options.train_data_dir / "" == output || *options.train_data_dir / "" == output / "train" / ""))
     options.train_data_dir.reset();
+  if (options.split_eval && options.train_data_dir && place_of(*options.train_data_dir) == place_of(output))
+    fail<InputError>("split_eval would write among the files that it reads. Choose another tfrecords_dir.");
   if (!options.record_format && options.dataset_type == Grain)
     options.record_format = Options::RecordFormat::ArrayRecord;
   if (options.dataset_type == TfRecord || options.dataset_type == Grain || options.dataset_type == Tf)
@@ -91,7 +94,7 @@ class RecordMaker {
     item.tensors["latents"] = draw_latents(item.tensors, options_, step, options_.data_host_index);
     Arrays tensors = family_->to_record(item.tensors);
     if (options_.masked_loss) tensors["loss_mask"] = item.tensors.at("loss_mask");
-    Example example{.bytes = {{"caption", {item.caption}}}};
+    Example example{.bytes = {{"caption", {item.caption}}, {"source_digest", {item.content.text()}}}};
     for (const auto& [name, values] : tensors) example.bytes[name] = {serialize_tensor(values)};
     return serialize_example(example);
   }

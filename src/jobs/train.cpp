@@ -80,7 +80,9 @@ class Trainer {
     if (checkpoint) {
       checkpoint->check_resumable(provenance());
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
-      stopping_.resume(checkpoint->provenance());
+      stopping_.resume(checkpoint->provenance(), provenance().options);
+      if (checkpoint->provenance().best && !stopping_.best())
+        log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
     }
     prepare_batches(checkpoint ? checkpoint->provenance().data_position : "");
     prepare_optimizer(checkpoint);
@@ -97,7 +99,7 @@ class Trainer {
     const std::optional<Provenance> result = Provenance::read(run_.model());
     if (!result || result->steps < done_ || !result->changes(provenance()).empty()) return false;
     EarlyStopping before(options_);
-    before.resume(*result);
+    before.resume(*result, provenance().options);
     return before.stops();
   }
 
@@ -259,7 +261,8 @@ class Trainer {
   [[nodiscard]] Optimizer& optimizer() { return programs_.optimizer(); }
   [[nodiscard]] Provenance provenance() const {
     Options options = options_;
-    if (const std::optional<ClipRule> clips = programs_.layout().clips()) options.num_frames = clips->longest;
+    // It is set for video models alone, whose height and width are a part of training.
+    options.num_frames = programs_.layout().clips().transform([](ClipRule clips) { return clips.longest; });
     return {.steps = done_,
             .samples = source_.size(),
             .batch = global_batch_,

@@ -85,6 +85,8 @@ TEST_F(Evaluating, StopsEarlyWithTheBestWeights) {
   evaluated("resumed", options + std::format("max_train_steps={}", best + 1));
   EXPECT_EQ(evaluated("resumed", options + "max_train_steps=50"), losses);
   EXPECT_EQ(difference(unet_of("resumed"), unet_of("plain")), 0);
+  evaluated("resumed", options + std::format("snr_gamma=1 max_train_steps={}", best + 3));
+  EXPECT_THAT(output_, HasSubstr("no longer counts"));
 }
 
 TEST_F(Evaluating, SplittingLeavesNoPictureInBothSets) {
@@ -100,9 +102,19 @@ TEST_F(Evaluating, SplittingLeavesNoPictureInBothSets) {
   EXPECT_THAT(records_in("only"), held_out);
 
   const std::string output =
-      succeed("train " + split + "train_data_dir=records timesteps_list=5 eval_every=4 dump_dir=seen");
+      succeed("train " + split +
+              "train_data_dir=others timesteps_list=5 num_eval_samples=1 eval_every=4 dump_dir=seen");
   EXPECT_THAT(output, HasSubstr("4 samples at the timesteps 100, 900"));
-  EXPECT_NE(shell("grep eval_timesteps seen/*.json").status, 0);
+  EXPECT_EQ(shell("grep source seen/*.json | grep -vc records/train/").output, "0\n");
+  EXPECT_THAT(succeed("train tiny.yml run_name=both train_data_dir=records eval_data_dir=records "
+                      "eval_every=4 dump_dir=seen"),
+              HasSubstr("4 samples at the timesteps 100, 900"));
+  EXPECT_EQ(shell("grep source seen/*.json | grep -vc records/train/").output, "0\n");
+
+  // Each copy's record has latents of its own.
+  succeed("preprocess tiny.yml train_data_dir=others tfrecords_dir=all");
+  succeed("preprocess " + options + "train_data_dir=all tfrecords_dir=again split_eval=true");
+  EXPECT_EQ(records_in("again/train"), records_in("records/train"));
   EXPECT_TRUE(
       is_refused("preprocess " + options + "tfrecords_dir=none split_eval=true", {"none to train on"}));
 }
@@ -110,6 +122,14 @@ TEST_F(Evaluating, SplittingLeavesNoPictureInBothSets) {
 TEST_F(Evaluating, SamplesBelowTheTrainingFolderAreNotTrainedOn) {
   ASSERT_EQ(shell("mv others photos/").status, 0);
   EXPECT_THAT(succeed("train tiny.yml eval_every=4 eval_data_dir=photos/others"), HasSubstr("on 3 samples"));
+  ASSERT_EQ(
+      shell("mv photos/others . && mv others/0.png others/test_0.png && mv others/0.txt others/test_0.txt")
+          .status,
+      0);
+  evaluated("plain", "eval_every=4");
+  EXPECT_THAT(output_, HasSubstr("Evaluating 6 samples"));
+  evaluated("same", "eval_every=4 train_data_dir=others");
+  EXPECT_THAT(output_, HasSubstr("is the training data"));
 }
 
 TEST_F(Evaluating, PreviewsAreComparedWithThoseBeforeTraining) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "families/wan/autoencoder.h"
 #include "formats/t5_tokenizer.h"
 #include "formats/tensor_names.h"
@@ -33,6 +34,8 @@ class Wan final : public Family {
     if (!pixels_.vision) refuse_options({"image_url"});
     if (!FlowSchedule::is_named_by(model.scheduler))
       model.scheduler.refuse("_class_name", "Wan needs a scheduler of flows: UniPC or FlowMatchEuler");
+    if (options.height && options.width && options.given("resolution") && !is_default(options, "resolution"))
+      log::warn("resolution has no effect on a video model while height and width are set.");
     check_parts();
   }
 
