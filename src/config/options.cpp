@@ -318,7 +318,7 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
   loader.add(settings_in_overrides(overrides), Layer::CommandLine);
 
   Options options = std::move(loader).settled();
-  if (options.run_name.empty()) options.run_name = Path(config).stem();
+  if (options.run_name.empty()) options.run_name = is_preset(config) ? config : Path(config).stem().string();
   check_consistency(options);
   return options;
 }

@@ -16,6 +16,10 @@ Options from_yaml(std::string_view text, const std::vector<std::string>& overrid
   return load_options(folder / "mine.yml", overrides);
 }
 
+TEST(Options, ARunIsNamedByItsWholePreset) {
+  EXPECT_EQ(load_options("wan-t2v-1.3b").run_name, "wan-t2v-1.3b");
+}
+
 TEST(Options, OverridesOutrankTheFileWhichOutranksItsPreset) {
   const Options options =
       from_yaml("base: sd21\nseed: 1\nlearning_rate: 2e-5\ntimestep_bias: {strategy: later}\n",
