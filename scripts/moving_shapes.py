@@ -23,8 +23,9 @@ KINDS = list(itertools.product(COLOURS, ["square", "circle"], WAYS))
 PROMPTS = ["a {} {} moving {}".format(*kind) for kind in KINDS]
 
 
-def draw(colour: str, shape: str, way: str, random: np.random.Generator) -> Any:
+def draw(kind: tuple[str, ...], random: np.random.Generator) -> Any:
     """uint8 [frames, height, width, 3]"""
+    colour, shape, way = kind
     travel = np.array(WAYS[way]) * random.uniform(12, 16)
     room = SIDE / 2 - RADIUS - 1 - np.abs(travel) / 2
     centres = SIDE / 2 + random.uniform(-room, room) + np.linspace(-0.5, 0.5, FRAMES)[:, None] * travel
@@ -40,14 +41,14 @@ def write_clips(folder: Path, count: int, random: np.random.Generator) -> None:
         with av.open(str(folder / f"{number:04}.mp4"), "w") as file:
             stream: Any = file.add_stream("h264", FPS, {"crf": "10"})
             stream.cctx.width = stream.cctx.height = SIDE
-            for pixels in draw(*KINDS[number % len(KINDS)], random):
+            for pixels in draw(KINDS[number % len(KINDS)], random):
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             file.mux(stream.encode())
 
 
 def trained_vae(steps: int, random: np.random.Generator) -> Any:
     def batch(size: int, side: int) -> Any:
-        clips = [draw(*KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
+        clips = [draw(KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
         corners = random.integers(SIDE - side + 1, size=(size, 2))
         crops = [clip[:, y : y + side, x : x + side] for clip, (y, x) in zip(clips, corners, strict=True)]
         return torch.from_numpy(np.stack(crops)).permute(0, 4, 1, 2, 3) / 127.5 - 1
