@@ -14,7 +14,7 @@ namespace {
 const std::map<std::string, std::vector<MeshAxis>> kRules{
     {"batch", {Data, Fsdp}},
     {"tokens", {Context}},
-    {"embed", {Fsdp}},
+    {"embed", {Fsdp, Context}},
     {"in_channels", {Fsdp}},
     {"heads", {TensorParallel}},
     {"mlp", {TensorParallel}},

@@ -189,11 +189,43 @@ TEST(WanVaeInTiles, IsCloseToTheWhole) {
   EXPECT_LT(error({*engine, "decode", 1, decoder}, random.normal({1, 2, 40, 48, 3}), {32, 1}), 0.125);
 }
 
-TEST(ShardedWan, GivesTheSameGradientsWithRematerialisation) {
-  const auto engine = make_xla_engine(xla_on_mesh({1, 2, 2, 2}));
+void expect_reference_gradients(Engine& engine, const RematPolicy& remat) {
   Stored stored{"image_to_video"};
-  for (const auto& [result, values] : run_transformer(*engine, stored, RematPolicy{.saved = {"attn_output"}}))
+  for (const auto& [result, values] : run_transformer(engine, stored, remat))
     EXPECT_LT(relative_error(values, stored.reference.at(result)), 5e-5) << result;
+}
+
+TEST(ShardedWan, GivesTheSameGradientsWithRematerialisation) {
+  expect_reference_gradients(*make_xla_engine(xla_on_mesh({1, 2, 2, 2})), {.saved = {"attn_output"}});
+}
+
+TEST(ShardedWan, DividesItsWeightsAlongWithItsTokens) {
+  const auto engine = make_xla_engine(xla_on_mesh({1, 1, 4, 1}));
+  expect_reference_gradients(*engine, {.offloaded = {std::string(kBlockInputs), "attn_output"}});
+  const std::string weight = "image_to_video/blocks.0.ffn.net.2.weight";
+  const Index held = engine->memory().buffers;
+  const Index whole = engine->read(weight).type().bytes();
+  engine->release(weight);
+  EXPECT_EQ(held - engine->memory().buffers, whole / 4);
+}
+
+TEST(WanBlocks, HaveEveryValueThatRematerialisationCanKeep) {
+  Stored stored{"text_to_video"};
+  const wan::Transformer model(stored.parameters.root(), wan::Transformer::Config(stored.config));
+  Graph graph;
+  const auto input = [&](const std::string& name) {
+    return graph.input(name, stored.reference.at(name).type());
+  };
+  (void)model({input("latents"), input("timesteps"), input("text")});
+  const auto engine = make_native_engine();
+  for (const std::string label : {"query_proj", "key_proj", "value_proj", "attn_output", "ffn_activation"}) {
+    SCOPED_TRACE(label);
+    EXPECT_TRUE(std::ranges::contains(graph.nodes(), label, &Node::label));
+    expect_reference_gradients(*engine, {.saved = {label}});
+  }
+  expect_reference_gradients(*engine, {});
+  expect_reference_gradients(*engine, {.saved = {std::string(kProducts)}});
+  expect_reference_gradients(*engine, {.offloaded = {std::string(kProducts)}});
 }
 
 }  // namespace
