@@ -17,20 +17,24 @@ Tensor frame_by_frame(Tensor x, const auto& layer) {
 
 }  // namespace
 
-Tensor Past::extend(Tensor x, Index count) {
+Tensor Past::extend(Tensor x, Index count, const std::function<Tensor(Tensor)>& layer) {
   const Tensor all = concat({is_empty() ? zero_frames(x, count) : given_.at(kept_.size()), x}, 1);
-  kept_.push_back(slice(all, 1, x.dim(1), all.dim(1)));
-  return all;
+  const Tensor y = layer(all);
+  // Taken last, and from x, so that an engine can write over the old cache and need not join the two.
+  const Tensor source = x.dim(1) >= count ? x : all;
+  kept_.push_back(slice(source, 1, source.dim(1) - count, source.dim(1)));
+  return y;
 }
 
 void Past::keep_zeros(Tensor like, Index count) { kept_.push_back(zero_frames(like, count)); }
 
 Tensor CausalConv::operator()(Tensor x, Past& past) const {
-  const Tensor extended = past.extend(x, 2);
   const Index pad = side / 2;
-  // Given the zeros before a clip as padding, an engine can skip their products.
-  if (past.is_empty()) return conv(x, {{1, 1, 1}, {2, pad, pad}, {0, pad, pad}});
-  return conv(extended, {{1, 1, 1}, {0, pad, pad}, {0, pad, pad}});
+  return past.extend(x, 2, [&](Tensor extended) {
+    // Given the zeros before a clip as padding, an engine can skip their products.
+    if (past.is_empty()) return conv(x, {{1, 1, 1}, {2, pad, pad}, {0, pad, pad}});
+    return conv(extended, {{1, 1, 1}, {0, pad, pad}, {0, pad, pad}});
+  });
 }
 
 RmsNorm pixel_norm(const Scope& at, Index channels, Index repeated_axes) {
@@ -61,8 +65,9 @@ Tensor Downsampler::operator()(Tensor x, Past& past) const {
   const auto block = at.block(x);
   x = frame_by_frame(x, conv);
   if (!time_conv) return x;
-  const Tensor extended = past.extend(x, 1);
-  return past.is_empty() ? x : (*time_conv)(extended, {{2, 1, 1}, {0, 0, 0}, {0, 0, 0}});
+  return past.extend(x, 1, [&](Tensor extended) {
+    return past.is_empty() ? x : (*time_conv)(extended, {{2, 1, 1}, {0, 0, 0}, {0, 0, 0}});
+  });
 }
 
 Tensor Upsampler::operator()(Tensor x, Past& past) const {

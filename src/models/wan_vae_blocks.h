@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -15,9 +16,9 @@ class Past {
 
   [[nodiscard]] bool is_empty() const { return given_.empty(); }  // in a clip's first chunk
 
-  // x behind the `count` frames that came before it, which are zeros before a clip. The last `count` of the
-  // result are kept for the next chunk.
-  Tensor extend(Tensor x, Index count);
+  // Applies `layer` to x behind the `count` frames that came before it, which are zeros before a clip. The
+  // last `count` of them all are kept for the next chunk.
+  Tensor extend(Tensor x, Index count, const std::function<Tensor(Tensor)>& layer);
   void keep_zeros(Tensor like, Index count);  // in place of extend(), where the first chunk does not count
 
   [[nodiscard]] const Tensors& kept() const { return kept_; }

@@ -122,6 +122,33 @@ void build_wide_convolution(Example& example) {
       conv(x, weight, window, example.coin() ? example.variable({weight.dim(0)}) : Tensor{}));
 }
 
+// As in a video's VAE: a chunk behind padding, or behind the frames before it.
+void build_clip_convolution(Example& example) {
+  const bool deep = example.size(0, 3) == 0;
+  const Index channels = 16 * example.size(1, deep ? 5 : 2);
+  const Index clips = deep ? 1 : example.size(1, 2);
+  const Index height = example.size(23, 30);
+  const Index width = example.size(31, 36);
+  const auto frames = [&](Index count) { return example.variable({clips, count, height, width, channels}); };
+  const Tensor chunk = frames(example.size(1, deep ? 2 : 7));
+  const bool is_first = example.coin();
+  const Tensor x = is_first ? chunk : concat({frames(2), chunk}, 1);
+  const Index outputs = deep ? example.size(65, 70) : example.size(1, 20);
+  const Tensor weight =
+      example.variable({outputs, 3, 3, 3, channels}, example.coin() ? DType::F32 : x.dtype());
+  const Window window{
+      {1, 1, 1}, {is_first ? 2 : 0, example.size(0, 2), 1}, {example.size(0, 3) / 3, 1, example.size(0, 1)}};
+  example.output(
+      conv(x, weight.to(x.dtype()), window, example.coin() ? example.variable({outputs}) : Tensor{}));
+}
+
+void build_large_convolution(Example& example) {
+  const Tensor x = example.variable({example.size(1, 2), example.size(128, 135), example.size(128, 135), 16});
+  const Tensor weight = example.variable({example.size(1, 20), 3, 3, 16});
+  const Window window{{1, 1}, {1, example.size(0, 2)}, {example.size(0, 1), 1}};
+  example.output(conv(x, weight, window, example.variable({weight.dim(0)})));
+}
+
 void build_attention(Example& example) {
   const Index batch = example.size(1, 2);
   const Index heads = example.size(1, 3);

@@ -14,6 +14,8 @@ void build_convolution(Example& example);
 void build_wide_matmul(Example& example);
 void build_thick_matmul(Example& example);
 void build_wide_convolution(Example& example);
+void build_clip_convolution(Example& example);
+void build_large_convolution(Example& example);
 void build_attention(Example& example);
 void build_group_norm(Example& example);
 void build_layer_norm(Example& example);

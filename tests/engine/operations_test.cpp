@@ -26,6 +26,13 @@ TEST(NativeEngine, MultipliesThickMatricesInBfloat16) {
   check_examples(*make_native_engine({.bfloat16 = true}), DType::BF16, 24, build_thick_matmul);
 }
 
+TEST(NativeEngine, ConvolvesClipsAndLargePictures) {
+  const auto engine = make_native_engine({.bfloat16 = true});
+  check_examples(*engine, DType::F32, 16, build_clip_convolution);
+  check_examples(*engine, DType::BF16, 6, build_clip_convolution);
+  check_examples(*engine, DType::BF16, 3, build_large_convolution);
+}
+
 TEST_P(Conformance, Integers) {
   check(1, [](Example& example) {
     const Tensor index = example.graph.iota(1500) - 700;
@@ -35,6 +42,13 @@ TEST_P(Conformance, Integers) {
     example.output(less(bits, 0x90000000U));
     example.output((index.to(DType::F32) * 0.5).to(DType::I32));
     example.output(equal(index, 0.0).to(DType::F32) + index.to(DType::Bool).to(DType::F32));
+  });
+}
+
+TEST_P(Conformance, Bytes) {
+  check(1, [](Example& example) {
+    const Tensor bytes = example.input(Array::of<std::uint8_t>({2, 3}, {0, 1, 127, 128, 200, 255}));
+    example.output(bytes.transpose({1, 0}).to(DType::F32) - 100);
   });
 }
 

@@ -24,6 +24,7 @@ bool is_conversion(const Node& node) {
 Plan lower(const Graph& graph, const Target& target) {
   Plan plan;
   Lowering(graph, target, plan).run();
+  drop_idle_steps(plan);
   protect_inputs(plan);
   place_scratch(plan);
   return plan;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/native/kernels/bfloat16_matmul.h"
+#include "engine/native/kernels/clip_winograd.h"
 #include "engine/native/kernels/matmul.h"
 #include "engine/native/kernels/winograd.h"
 
@@ -58,7 +59,63 @@ bool add_winograd(Lowering& lowering, const Window& window, const Tensors& x, Te
   return true;
 }
 
+// A convolution of pictures is one of clips that have a single frame.
+kernels::ClipWinogradForm as_of_clips(const Window& window, const Tensors& x, Tensor y) {
+  const bool of_clips = y.rank() == 5;
+  const auto frames = [&](Tensor clips) { return of_clips ? clips.dim(1) : 1; };
+  const auto frame = [](Tensor clips) {
+    return kernels::Images{clips.dim(0), clips.dim(-3), clips.dim(-2), clips.dim(-1)};
+  };
+  return {.image = {frame(x[0]), frame(y), window.pad_before.rbegin()[1], window.pad_before.back()},
+          .input_frames = frames(x[0]),
+          .output_frames = frames(y),
+          .kernel_frames = frames(x[1]),
+          .pad_front = of_clips ? window.pad_before[0] : 0};
+}
+
+bool suits_clip_winograd(const Cpu& cpu, const Window& window, const Tensors& x, Tensor y, DType dtype) {
+  // With fewer tiles, transforming the weights costs more than it saves.
+  constexpr Index kFewestInClips = 48;
+  constexpr Index kFewestInAPicture = 1024;
+  if (y.rank() < 4 || y.rank() > 5 || element_count(window.strides) != 1 || x[1].dim(-3) != 3 ||
+      x[1].dim(-2) != 3 || x[1].dim(-1) % kernels::ClipWinogradForm::kChannelUnit != 0)
+    return false;
+  const kernels::ClipWinogradForm form = as_of_clips(window, x, y);
+  if (dtype == DType::BF16 && !cpu.suits_our_bfloat16) return false;
+  if (y.rank() == 4) return dtype == DType::BF16 && form.tiles_in_frame() >= kFewestInAPicture;
+  return form.kernel_frames == 3 && form.tiles() >= kFewestInClips;
+}
+
 }  // namespace
+
+bool lower_with_own_kernel(Lowering& lowering, const op::Conv& op, const Tensors& x, Tensor y, DType dtype,
+                           DType result) {
+  if (!suits_clip_winograd(lowering.target().cpu, op.window, x, y, dtype)) return false;
+  kernels::ClipWinogradForm form = as_of_clips(op.window, x, y);
+  // A chunk of a clip and the frames before it are read where they lie, so they need never be joined.
+  Tensors own = x;
+  View earlier;
+  const Node& source = x[0].node();
+  if (const auto* joined = std::get_if<op::Concat>(&source.op);
+      joined != nullptr && y.rank() == 5 && joined->axis == 1 && source.operands.size() == 2) {
+    earlier = lowering.dense(source.operands[0]);
+    own[0] = source.operands[1];
+    form.input_frames -= form.earlier_frames = earlier.shape[1];
+  }
+  const auto [input, weights, bias] = operands_of(lowering, own, lowering.held(x[0].dtype()));
+  form.image.weight_type = weights.dtype;
+  form.input_type = input.dtype;
+  form.output_type = result;
+  form.threads = lowering.target().cpu.threads;
+  const View output = lowering.result(0, result);
+  const View workspace = lowering.plan().add_scratch({DType::F32, {form.workspace()}});
+  const auto run = [=](const Frame& frame) {
+    kernels::clip_winograd(form, {frame.at(earlier), frame.at(input), frame.at(weights),
+                                  frame.at<float>(bias), frame.at(output), frame.at<float>(workspace)});
+  };
+  lowering.plan().steps.push_back({{earlier, input, weights, bias}, {output, workspace}, run});
+  return true;
+}
 
 bool lower_with_own_kernel(Lowering& lowering, const op::MatMul& op, const Tensors& x, DType dtype,
                            DType result) {

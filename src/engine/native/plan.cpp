@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "engine/native/pages.h"
 
@@ -43,6 +44,20 @@ bool may_overwrite(const Step& step, int input, int output) {
 View Plan::add_slot(Slot slot) {
   slots.push_back(std::move(slot));
   return View::dense(static_cast<int>(slots.size()) - 1, slots.back().type);
+}
+
+void drop_idle_steps(Plan& plan) {
+  std::set<int> read_later;
+  const auto is_needed = [&](const View& written) {
+    return plan.slots[written.slot].kind != Slot::Kind::Scratch || read_later.contains(written.slot);
+  };
+  for (Step& step : std::views::reverse(plan.steps)) {
+    if (std::ranges::any_of(step.writes, is_needed))
+      read_later.insert_range(std::views::transform(step.reads, &View::slot));
+    else
+      step.run = nullptr;
+  }
+  std::erase_if(plan.steps, [](const Step& step) { return !step.run; });
 }
 
 void protect_inputs(Plan& plan) {

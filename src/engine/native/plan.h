@@ -54,6 +54,9 @@ struct Plan {
   View add_scratch(const TensorType& type) { return add_slot({.type = type}); }
 };
 
+// Removes the steps whose results nothing reads.
+void drop_idle_steps(Plan& plan);
+
 // An output whose buffer is also an input is written in place if no later step reads the old contents.
 // Otherwise it goes to scratch memory, and a last step copies it over.
 void protect_inputs(Plan& plan);

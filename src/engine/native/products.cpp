@@ -154,6 +154,7 @@ void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Ten
 void lower(Lowering& lowering, const op::Conv& op, const Tensors& x, const Tensors& y) {
   const auto& [strides, before, after] = op.window;
   const DType dtype = operand_type(lowering, x[0]);
+  if (lower_with_own_kernel(lowering, op, x, y[0], dtype, result_type(lowering, y[0]))) return;
   if (dtype == DType::F32 && lower_in_float32(lowering, op, x, y[0])) return;
   const Argument input = image_argument(DNNL_ARG_SRC, lowering.dense(x[0], dtype));
   const Layout weight = channels_last_layout(dtype, x[1].shape());

@@ -37,6 +37,24 @@ struct TileProduct {
   const float* bias = nullptr;  // [n], added otherwise
 };
 
+// Memory that a later product reads. Each step of a tile asks for a little more of it, where the wait hides
+// behind the arithmetic; asked for in bursts, it would stall the processor.
+template <std::size_t Streams>
+struct Ahead {
+  std::array<const float*, Streams> next;
+  std::array<Index, Streams> steps;  // in floats
+
+  HWY_INLINE void fetch() {
+#pragma GCC unroll 2
+    for (std::size_t i = 0; i < Streams; ++i) __builtin_prefetch(next[i] += steps[i], 0, 2);
+  }
+};
+
+template <>
+struct Ahead<0> {
+  void fetch() {}
+};
+
 template <class T>
 HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   if constexpr (std::is_same_v<T, float>) {
@@ -50,9 +68,11 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
 }
 
 // Goes down `tiles` tiles from `row`, and returns the row after them.
-template <class T, Index Rows, Index Vectors>
-HWY_NOINLINE Index multiply_tiles(const TileProduct& shared, Index row, Index tiles, Index column) {
+template <class T, Index Rows, Index Vectors, std::size_t Streams>
+HWY_NOINLINE Index multiply_tiles(const TileProduct& shared, Index row, Index tiles, Index column,
+                                  Ahead<Streams>& shared_ahead) {
   const TileProduct product = shared;  // which the stores cannot alias
+  Ahead<Streams> ahead = shared_ahead;
   const auto for_sums = [](const auto& body) {
 #pragma GCC unroll 24
     for (Index i = 0; i < Rows * Vectors; ++i) body(i, i / Vectors, i % Vectors * kLanes);
@@ -64,10 +84,12 @@ HWY_NOINLINE Index multiply_tiles(const TileProduct& shared, Index row, Index ti
     std::array<Floats, Rows * Vectors> sums;
     for_sums([&](Index i, Index, Index) { sums[i] = splat(0); });
 #pragma GCC unroll 2
-    for (Index left = product.units; left > 0; --left, a += product.a_unit_stride, b += product.b_stride)
+    for (Index left = product.units; left > 0; --left, a += product.a_unit_stride, b += product.b_stride) {
+      ahead.fetch();
       for_sums([&](Index i, Index m, Index n) {
         sums[i] = multiply_add<T>(splat(a[m * product.a_row_stride]), load(b + n), sums[i]);
       });
+    }
     if (product.accumulate)
       for_sums(
           [&](Index i, Index m, Index n) { sums[i] = hn::Add(sums[i], load(c + m * product.c_stride + n)); });
@@ -75,29 +97,31 @@ HWY_NOINLINE Index multiply_tiles(const TileProduct& shared, Index row, Index ti
       for_sums([&](Index i, Index, Index n) { sums[i] = hn::Add(sums[i], load(product.bias + column + n)); });
     for_sums([&](Index i, Index m, Index n) { store(sums[i], c + m * product.c_stride + n); });
   }
+  shared_ahead = ahead;
   return row;
 }
 
 template <class T, Index Vectors = kTileVectors>
-HWY_INLINE void multiply_columns(const TileProduct& product, Index rows, Index column, Index vectors) {
+HWY_INLINE void multiply_columns(const TileProduct& product, Index rows, Index column, Index vectors,
+                                 auto& ahead) {
   if constexpr (Vectors > 1) {
     if (vectors < Vectors) {
-      multiply_columns<T, Vectors - 1>(product, rows, column, vectors);
+      multiply_columns<T, Vectors - 1>(product, rows, column, vectors, ahead);
       return;
     }
   }
   // Eight rows are two tiles of four, since a tile of two cannot hide the latency of its sums.
   const Index full = rows / kTileRows - (rows > kTileRows && rows % kTileRows == 2 ? 1 : 0);
-  Index row = full > 0 ? multiply_tiles<T, kTileRows, Vectors>(product, 0, full, column) : 0;
-  if (rows - row >= 4) row = multiply_tiles<T, 4, Vectors>(product, row, (rows - row) / 4, column);
-  if (row < rows) multiply_tiles<T, 1, Vectors>(product, row, rows - row, column);
+  Index row = full > 0 ? multiply_tiles<T, kTileRows, Vectors>(product, 0, full, column, ahead) : 0;
+  if (rows - row >= 4) row = multiply_tiles<T, 4, Vectors>(product, row, (rows - row) / 4, column, ahead);
+  if (row < rows) multiply_tiles<T, 1, Vectors>(product, row, rows - row, column, ahead);
 }
 
 // The columns are rounded up to whole vectors, for which b and c must have room.
-template <class T>
-void multiply(const TileProduct& product, Index rows, Index columns) {
+template <class T, class Prefetcher = Ahead<0>>
+void multiply(const TileProduct& product, Index rows, Index columns, Prefetcher&& ahead = {}) {
   for (Index column = 0; column < columns; column += kTileVectors * kLanes)
-    multiply_columns<T>(product, rows, column, ceil_div(columns - column, kLanes));
+    multiply_columns<T>(product, rows, column, ceil_div(columns - column, kLanes), ahead);
 }
 
 // The units of one vector from each of the next rows; `second` matters only for pairs.

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "engine/native/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/native/kernels/winograd_transforms-inl.h"
+#include "engine/native/kernels/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
@@ -18,7 +18,6 @@ namespace {
 
 using transforms::both_ways;
 
-constexpr Index kPoints = 36;
 constexpr Index kDepth = 64;                                         // input channels at a time
 constexpr Index kPanel = std::max<Index>(32, kTileVectors* kLanes);  // channels across the lanes
 constexpr Index kGradientRows =
@@ -45,17 +44,6 @@ struct Planes {
   }
 };
 
-struct Range {
-  Index first, count;
-
-  // Calls body with consecutive pieces of at most `size`.
-  template <class Body>
-  void in_pieces(Index size, const Body& body) const {
-    for (Index at = first; at < first + count; at += size)
-      body(Range{at, std::min(size, first + count - at)});
-  }
-};
-
 Range channel_range(const WinogradForm& form, Index number) {
   const Index units = form.output.channels / WinogradForm::kChannelUnit;
   const Index first = units * number / form.ranges;
@@ -65,25 +53,6 @@ Range channel_range(const WinogradForm& form, Index number) {
 
 Range chunk_of(const WinogradForm& form, Index number) {
   return {number * form.chunk, std::min(form.chunk, form.tiles - number * form.chunk)};
-}
-
-// Where a tile's pixels start in `images`; negative for those that lie outside.
-template <Index Side>
-std::array<Index, Side * Side> pixels_of(const WinogradForm& form, const Images& images, Index tile) {
-  const Index across = ceil_div(form.output.width, 4);
-  const Index down = ceil_div(form.output.height, 4);
-  const Index top = tile / across % down * 4 - (Side == 6 ? form.pad_top : 0);
-  const Index left = tile % across * 4 - (Side == 6 ? form.pad_left : 0);
-  const Index first_row = tile / (across * down) * images.height;
-  std::array<Index, Side * Side> offsets;
-  for (Index y = top; y < top + Side; ++y) {
-    for (Index x = left; x < left + Side; ++x) {
-      const bool inside = y >= 0 && y < images.height && x >= 0 && x < images.width;
-      offsets[(y - top) * Side + x - left] =
-          inside ? ((first_row + y) * images.width + x) * images.channels : -1;
-    }
-  }
-  return offsets;
 }
 
 // The planes get a row for each tile.

@@ -95,6 +95,42 @@ struct ToKernelGradient {
   }
 };
 
+// The three transforms along time, which make kFrames frames from kPoints products.
+struct FourFrames {
+  static constexpr Index kFrames = 4, kPoints = 6, kTaps = 3;
+  HWY_INLINE static Line<6> of_input(const Line<6>& d) { return OfInput::apply(d); }
+  HWY_INLINE static Line<6> of_kernel(const Line<3>& g) { return OfKernel::apply(g); }
+  HWY_INLINE static Line<4> to_output(const Line<6>& m) { return ToOutput::apply(m); }
+};
+
+// F(2, 3), at 0, 1, -1 and infinity.
+struct TwoFrames {
+  static constexpr Index kFrames = 2, kPoints = 4, kTaps = 3;
+  HWY_INLINE static Line<4> of_input(const Line<4>& d) {
+    return {hn::Sub(d[0], d[2]), hn::Add(d[1], d[2]), hn::Sub(d[2], d[1]), hn::Sub(d[3], d[1])};
+  }
+  HWY_INLINE static Line<4> of_kernel(const Line<3>& g) {
+    const Floats even = times(0.5F, hn::Add(g[0], g[2]));
+    return {g[0], plus(even, 0.5F, g[1]), plus(even, -0.5F, g[1]), g[2]};
+  }
+  HWY_INLINE static Line<2> to_output(const Line<4>& m) {
+    return {hn::Add(m[0], hn::Add(m[1], m[2])), hn::Add(m[3], hn::Sub(m[1], m[2]))};
+  }
+};
+
+// The plain sum over the taps.
+template <Index Taps>
+struct OneFrame {
+  static constexpr Index kFrames = 1, kPoints = Taps, kTaps = Taps;
+  HWY_INLINE static Line<Taps> of_input(const Line<Taps>& d) { return d; }
+  HWY_INLINE static Line<Taps> of_kernel(const Line<Taps>& g) { return g; }
+  HWY_INLINE static Line<1> to_output(const Line<Taps>& m) {
+    Floats sum = m[0];
+    for (Index i = 1; i < Taps; ++i) sum = hn::Add(sum, m[i]);
+    return {sum};
+  }
+};
+
 // Applies a transform down the columns of the square get(row, column), then along its rows, into put.
 template <class Transform, class Get, class Put>
 HWY_INLINE void both_ways(const Get& get, const Put& put) {
