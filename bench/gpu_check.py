@@ -28,6 +28,7 @@ class Row:
     ours: str  # the type of the weights
     peers: tuple[str, ...]  # settings of peer_step.py
     resolution: int = 512
+    frames: int = 1
 
 
 ROWS = {
@@ -43,6 +44,7 @@ ROWS = {
         Row("sdxl", 2, "bfloat16", ("tuned", "compiled"), 1024),
         Row("flux", 1, "bfloat16", ("tuned", "compiled"), 1024),
     ],
+    "video": [Row("wan", 1, "bfloat16", ("tuned", "compiled"), 640, 81)],
     "rehearsal": [Row("tiny", 2, "float32", ("tuned-float32",))],
 }
 
@@ -117,6 +119,7 @@ def sizes(row: Row, steps: int) -> list[str]:
         str(HERE / "models" / row.model),
         f"--batch={row.batch}",
         f"--resolution={row.resolution}",
+        f"--frames={row.frames}",
         f"--steps={steps}",
     ]
 

@@ -83,6 +83,7 @@ def main() -> None:
     for part, entry in json.loads((args.destination / "model_index.json").read_text()).items():
         folder = args.destination / part
         if part.startswith("tokenizer") and args.vocabularies:
+            folder.mkdir(exist_ok=True)
             for file in (args.vocabularies / ("t5" if entry[1].startswith("T5") else "clip")).iterdir():
                 copy(file, folder / file.name)
         elif part in ("unet", "transformer", "vae") or part.startswith("text_encoder"):

@@ -1,7 +1,8 @@
-// Times a denoiser's training step on the XLA engine, and prints the seconds of each step. It does what
+// Times a denoiser's training step or a pass of Wan's VAE, and prints the seconds of each. It does what
 // `brume train` does on synthetic data, and links so little that it can be carried to a bare machine.
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <deque>
 #include <print>
 #include <utility>
 
@@ -9,32 +10,46 @@
 #include "base/random.h"
 #include "diffusion/train_step.h"
 #include "engine/memory.h"
+#include "engine/native/native_engine.h"
 #include "engine/xla/xla_engine.h"
 #include "models/flux_transformer.h"
 #include "models/unet.h"
+#include "models/wan_transformer.h"
+#include "models/wan_vae.h"
 
 namespace brume {
 namespace {
 
 struct Job {
   Path model;
+  std::string task = "train";
   std::string hardware = "gpu";
   std::string weights = "float32";
   Index resolution = 512;
+  Index width = 0;
+  Index frames = 1;
   Index batch = 1;
   Index steps = 4;
   double memory_fraction = 0.95;
+
+  [[nodiscard]] DType weights_dtype() const { return weights == "float32" ? DType::F32 : DType::BF16; }
+  [[nodiscard]] Shape image_latents(Index channels) const {
+    return {batch, resolution / 8, width / 8, channels};
+  }
+  [[nodiscard]] Shape video_latents(Index channels) const {
+    return {batch, ceil_div(frames, 4), resolution / 8, width / 8, channels};
+  }
 };
 
 struct Denoiser {
-  Index channels;
+  Shape latents;
   std::map<std::string, Shape> conditioning;
   std::function<Tensor(NamedTensors&)> predict;
 };
 
 Denoiser make_unet(const Job& job, Parameters& parameters) {
   const UNetConfig config(ModelConfig::read(job.model / "unet/config.json"));
-  Denoiser denoiser{config.in_channels,
+  Denoiser denoiser{job.image_latents(config.in_channels),
                     {{"text", {job.batch, 77, config.text_width}}},
                     [unet = UNet(parameters.root(), config)](NamedTensors& in) {
                       return unet(in["noisy_latents"], in["timesteps"], in["text"], in["pooled_text"],
@@ -47,7 +62,7 @@ Denoiser make_unet(const Job& job, Parameters& parameters) {
 
 Denoiser make_flux(const Job& job, Parameters& parameters) {
   const flux::Transformer::Config config(ModelConfig::read(job.model / "transformer/config.json"));
-  return {config.patch_width / (flux::Transformer::kPatch * flux::Transformer::kPatch),
+  return {job.image_latents(config.patch_width / (flux::Transformer::kPatch * flux::Transformer::kPatch)),
           {{"text", {job.batch, 512, config.text_width}},
            {"pooled_text", {job.batch, config.pooled_width}},
            {"guidance", {job.batch}}},
@@ -57,25 +72,47 @@ Denoiser make_flux(const Job& job, Parameters& parameters) {
           }};
 }
 
-void time_steps(const Job& job) {
-  const auto engine = make_xla_engine({.platform = job.hardware == "gpu" ? Platform::Gpu : Platform::Cpu,
-                                       .memory_fraction = job.memory_fraction,
-                                       .cache = cache_folder() / "xla"});
-  Parameters parameters("denoiser", {.dtype = job.weights == "float32" ? DType::F32 : DType::BF16});
-  const Denoiser denoiser = std::filesystem::exists(job.model / "transformer") ? make_flux(job, parameters)
-                                                                               : make_unet(job, parameters);
+Denoiser make_wan(const Job& job, Parameters& parameters) {
+  const wan::Transformer::Config config(ModelConfig::read(job.model / "transformer/config.json"));
+  return {job.video_latents(config.in_channels),
+          {{"text", {job.batch, 512, config.text_width}}},
+          [transformer = wan::Transformer(parameters.root(), config)](NamedTensors& in) {
+            return transformer({in["noisy_latents"], in["timesteps"], in["text"]});
+          }};
+}
+
+Denoiser make_denoiser(const Job& job, Parameters& parameters) {
+  if (!std::filesystem::exists(job.model / "transformer")) return make_unet(job, parameters);
+  const bool is_wan = ModelConfig::read(job.model / "transformer/config.json").has("ffn_dim");
+  return is_wan ? make_wan(job, parameters) : make_flux(job, parameters);
+}
+
+class Stopwatch {
+ public:
+  double lap() {
+    const auto now = std::chrono::steady_clock::now();
+    return std::chrono::duration<double>(now - std::exchange(last_, now)).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+void time_steps(Engine& engine, const Job& job) {
+  Parameters parameters("denoiser", {.dtype = job.weights_dtype()});
+  const Denoiser denoiser = make_denoiser(job, parameters);
   const Objective objective(read_schedule(ModelConfig::read(job.model / "scheduler/scheduler_config.json")),
                             {});
-  Optimizer optimizer(*engine, {&parameters}, {.max_grad_norm = 1});
+  Optimizer optimizer(engine, {&parameters}, {.max_grad_norm = 1});
   const auto predict = [&](NamedTensors in) {
     for (auto& [name, values] : in)
       if (name == "noisy_latents" || name.ends_with("text")) values = values.to(DType::BF16);
     return NamedTensors{{"prediction", denoiser.predict(in).to(DType::F32)}};
   };
-  TrainStep step(*engine, optimizer, predict, 1);
+  TrainStep step(engine, optimizer, predict, 1);
 
   Random random(0, "batch");
-  const Array latents = random.normal({job.batch, job.resolution / 8, job.resolution / 8, denoiser.channels});
+  const Array latents = random.normal(denoiser.latents);
   Arrays conditioning;
   TensorTypes types;
   for (const auto& [name, shape] : denoiser.conditioning)
@@ -84,26 +121,50 @@ void time_steps(const Job& job) {
       combined(std::array{step.prepare(latents.shape(), types).footprint(), optimizer.prepare()});
   std::println("bytes {}", total_bytes(footprint));
   if (job.steps == 0) return;
-  parameters.initialize(*engine, 0);
+  parameters.initialize(engine, 0);
   optimizer.start();
 
-  // As in training, each step's results are read once the next has been started.
-  auto last = std::chrono::steady_clock::now();
-  Readings waiting;
-  for (Index number = 0; number <= job.steps; ++number) {
-    Readings started;
-    if (number < job.steps) {
-      started = step(objective(latents, number, 0), conditioning, true);
-      started["norm"] = optimizer.update({1e-5});
+  // As in training, a step's results are read once the next has been started, unless they are there before.
+  Stopwatch watch;
+  std::deque<Reading> losses;
+  for (Index number = 0; number < job.steps; ++number) {
+    losses.push_back(step(objective(latents, number, 0), conditioning, true).at("loss"));
+    std::ignore = optimizer.update({1e-5});
+    const bool is_last = number + 1 == job.steps;
+    for (; losses.size() > 1 || (!losses.empty() && (is_last || losses.front().has_arrived()));
+         losses.pop_front()) {
+      const float loss = losses.front().get().values<float>()[0];
+      std::println("step {} loss {}", watch.lap(), loss);
     }
-    if (!waiting.empty()) {
-      const float loss = wait_for(waiting).at("loss").values<float>()[0];
-      const auto now = std::chrono::steady_clock::now();
-      std::println("step {} loss {}", std::chrono::duration<double>(now - std::exchange(last, now)).count(),
-                   loss);
-    }
-    waiting = started;
   }
+}
+
+void time_vae(Engine& engine, const Job& job) {
+  const wan::VaeConfig config(ModelConfig::read(job.model / "vae/config.json"));
+  Parameters parameters("vae", {.dtype = job.weights_dtype(), .frozen = true});
+  const wan::Encoder encoder(parameters.root(), config);
+  const wan::Decoder decoder(parameters.root(), config);
+  parameters.initialize(engine, 0);
+  const bool encodes = job.task == "encode";
+  ChunkedNetwork network(engine, "chunks", encodes ? config.frames_per_latent() : 1, [&](Chunk chunk) {
+    chunk.frames = chunk.frames.to(job.weights_dtype());
+    return encodes ? encoder(chunk) : decoder(chunk);
+  });
+  const Array clip =
+      Random(0, "clip").normal(encodes ? Shape{job.batch, job.frames, job.resolution, job.width, 3}
+                                       : job.video_latents(config.latent_channels));
+  Stopwatch watch;
+  for (Index number = 0; number < job.steps; ++number) {
+    (void)network(clip);
+    std::println("step {}", watch.lap());
+  }
+}
+
+std::unique_ptr<Engine> make_engine(const Job& job) {
+  if (job.hardware == "native") return make_native_engine();
+  return make_xla_engine({.platform = job.hardware == "gpu" ? Platform::Gpu : Platform::Cpu,
+                          .memory_fraction = job.memory_fraction,
+                          .cache = cache_folder() / "xla"});
 }
 
 }  // namespace
@@ -111,16 +172,21 @@ void time_steps(const Job& job) {
 
 int main(int argc, char** argv) try {
   brume::Job job;
-  CLI::App app("Times a denoiser's training step on the XLA engine.");
+  CLI::App app("Times a denoiser's training step or a pass of Wan's VAE.");
   app.add_option("model", job.model, "A diffusers folder, which need not have weights")->required();
-  app.add_option("--hardware", job.hardware)->check(CLI::IsMember({"gpu", "cpu"}));
+  app.add_option("--task", job.task)->check(CLI::IsMember({"train", "encode", "decode"}));
+  app.add_option("--hardware", job.hardware, "The first two run XLA")
+      ->check(CLI::IsMember({"gpu", "cpu", "native"}));
   app.add_option("--weights", job.weights)->check(CLI::IsMember({"float32", "bfloat16"}));
   app.add_option("--resolution", job.resolution);
+  app.add_option("--width", job.width, "If it is not the resolution");
+  app.add_option("--frames", job.frames);
   app.add_option("--batch", job.batch);
   app.add_option("--steps", job.steps, "0 only compiles");
   app.add_option("--memory-fraction", job.memory_fraction);
   CLI11_PARSE(app, argc, argv);
-  brume::time_steps(job);
+  if (job.width == 0) job.width = job.resolution;
+  (job.task == "train" ? brume::time_steps : brume::time_vae)(*brume::make_engine(job), job);
   return 0;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

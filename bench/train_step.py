@@ -1,4 +1,4 @@
-"""Times the training step of Brume and of diffusers in turn, and prints a Markdown table."""
+"""Times the training step or Wan's VAE in Brume and in diffusers in turn, and prints a Markdown table."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from peer_step import SETTINGS
+from peer_step import SETTINGS, parse_job
 
 BENCH = Path(__file__).resolve().parent
 
@@ -39,16 +39,27 @@ def measure(command: list[str], environment: dict[str, str], limit: float) -> tu
     return output, usage.ru_maxrss * 1024, code == 124
 
 
-def run_peer(args: argparse.Namespace, name: str) -> Result:
-    sizes = [f"--resolution={args.resolution}", f"--batch={args.batch}", f"--steps={args.steps}"]
-    sizes.append(f"--lora-rank={args.lora_rank}")
-    command = [sys.executable, str(BENCH / "peer_step.py"), args.model, name, *sizes]
-    output, peak, timed_out = measure(command, SETTINGS[name].environment(), args.limit)
+def run_steps(args: argparse.Namespace, command: list[str], environment: dict[str, str]) -> Result:
+    """Runs a program that prints the seconds of each step."""
+    job = [
+        f"--{key}={getattr(args, key)}" for key in ("task", "resolution", "width", "frames", "batch", "steps")
+    ]
+    output, peak, timed_out = measure(command + job, environment, args.limit)
     seconds = [float(line.removeprefix("step")) for line in output.splitlines() if line.startswith("step")]
     return Result(seconds, peak, args.limit if timed_out else None)
 
 
+def run_peer(args: argparse.Namespace, name: str) -> Result:
+    command = [sys.executable, str(BENCH / "peer_step.py"), args.model, name, f"--lora-rank={args.lora_rank}"]
+    return run_steps(args, command, SETTINGS[name].environment())
+
+
 def run_brume(args: argparse.Namespace, weights: str) -> Result:
+    if args.task != "train":
+        program = str(Path(args.brume).with_name("step_bench"))
+        return run_steps(args, [program, args.model, "--hardware=native", f"--weights={weights}"], {})
+    is_video = "WanPipeline" in Path(args.model, "model_index.json").read_text()
+    preset = "wan-t2v-1.3b" if is_video else "sd15"
     with tempfile.TemporaryDirectory() as folder:
         options = {
             "pretrained_model_name_or_path": args.model,
@@ -60,12 +71,16 @@ def run_brume(args: argparse.Namespace, weights: str) -> Result:
             "max_train_steps": args.steps,
             "checkpoint_every": -1,
             "save_model": False,
+            "remat_policy": "none",
             "output_dir": folder,
+            "run_name": "run",
         }
+        if is_video:
+            options |= {"height": args.resolution, "width": args.width, "num_frames": args.frames}
         launched = time.time()
-        command = [args.brume, "train", "sd15", *(f"{key}={value}" for key, value in options.items())]
+        command = [args.brume, "train", preset, *(f"{key}={value}" for key, value in options.items())]
         _, peak, _ = measure(command, {}, args.limit)
-        metrics = Path(folder, "sd15/metrics.jsonl")
+        metrics = Path(folder, "run/metrics.jsonl")
         steps = [json.loads(line) for line in metrics.read_text().splitlines()]
         seconds = [step["perf/step_time_seconds"] for step in steps]
         start = metrics.stat().st_mtime - sum(seconds) - launched
@@ -94,16 +109,12 @@ def main() -> None:
     parser.add_argument("model", help="a diffusers folder")
     parser.add_argument("--brume", default=str(BENCH.parent / "build/bin/brume"))
     parser.add_argument("--peers", nargs="*", choices=SETTINGS, default=list(SETTINGS))
-    parser.add_argument("--resolution", type=int, default=512)
-    parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--lora-rank", type=int, default=0)
     parser.add_argument(
         "--weights", nargs="+", default=["bfloat16", "float32"], help="Brume's. Ratios are to the first."
     )
-    parser.add_argument("--steps", type=int, default=4, help="the first is reported apart")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="seconds for each run")
-    args = parser.parse_args()
+    args = parse_job(parser)
 
     results: dict[str, list[Result]] = {}
     peaks: list[float] = []
@@ -118,8 +129,9 @@ def main() -> None:
     first = next(iter(results.values()))
     ours = statistics.median(seconds for result in first for seconds in result.seconds[1:])
     tflop = first[0].tflop
-    print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.")
-    if peaks:
+    if tflop:
+        print(f"A step needs {tflop:.3g} TFLOP, which Brume does at {1000 * tflop / ours:.0f} GFLOP/s.")
+    if tflop and peaks:
         peak = statistics.mean(peaks)
         print(
             f"That is {1000 * tflop / ours / peak:.0%} of the peak, which was {peak:.0f} GFLOP/s around it."
