@@ -1,5 +1,7 @@
 // Wan's networks against the results that tests/fixtures/make_wan_fixtures.py got from diffusers and
 // transformers.
+#include <algorithm>
+
 #include "base/random.h"
 #include "base/safetensors.h"
 #include "engine/compiled.h"
