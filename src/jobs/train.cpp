@@ -67,7 +67,10 @@ class Trainer {
     if (options_.dump_dir) source_.storage.check_writable(*options_.dump_dir / "step-0.json");
     log::also_to(run_.local() / "logs/host-0.log");
     const std::optional<Checkpoint> checkpoint = Checkpoint::newest(run_);
-    if (checkpoint) done_ = saved_ = checkpoint->provenance().steps;
+    if (checkpoint) {
+      done_ = saved_ = checkpoint->provenance().steps;
+      stopping_.resume(checkpoint->provenance(), provenance().options);
+    }
     if (has_stopped_early()) {
       log::info("{} has stopped early. Raise early_stopping_patience to train it further.",
                 run_.path().string());
@@ -80,7 +83,6 @@ class Trainer {
     if (checkpoint) {
       checkpoint->check_resumable(provenance());
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
-      stopping_.resume(checkpoint->provenance(), provenance().options);
       if (checkpoint->provenance().best && !stopping_.best())
         log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
     }
@@ -113,7 +115,7 @@ class Trainer {
           "{} holds {} steps of training with other options: {}. Choose another run_name to start afresh.",
           folder.string(), work.steps, changes.front());
     };
-    if (checkpoint && done_ >= total_) require_same_options(checkpoint->provenance(), run_.checkpoint(done_));
+    if (checkpoint && !goes_on()) require_same_options(checkpoint->provenance(), run_.checkpoint(done_));
     const std::optional<Provenance> result = Provenance::read(run_.model());
     if (result && result->steps > done_) require_same_options(*result, run_.model());
     return result && result->steps >= std::max(done_, total_);

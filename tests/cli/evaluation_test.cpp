@@ -82,6 +82,11 @@ TEST_F(Evaluating, StopsEarlyWithTheBestWeights) {
 
   EXPECT_EQ(evaluated("whole", options + "max_train_steps=50"), losses);
   EXPECT_THAT(output_, HasSubstr("has stopped early"));
+  EXPECT_TRUE(
+      is_refused("train tiny.yml run_name=whole eval_data_dir=others timesteps_list=200,700 adam_b1=0.5 "
+                 "max_train_steps=50 " +
+                     options,
+                 {"adam_b1"}));
   evaluated("resumed", options + std::format("max_train_steps={}", best + 1));
   EXPECT_EQ(evaluated("resumed", options + "max_train_steps=50"), losses);
   EXPECT_EQ(difference(unet_of("resumed"), unet_of("plain")), 0);
