@@ -66,10 +66,6 @@ ImageFacts check_image(std::string_view bytes, const std::string& name);
 // U8 of any shape -> float32 in [-1, 1].
 [[nodiscard]] Array to_signed_unit(const Array& bytes);
 
-[[nodiscard]] Array read_image(const Path& file, const Framing& framing);
-[[nodiscard]] Array read_image(const Path& file);  // at its own size
-ImageSize check_image(const Path& file);
-
 // Writes atomically, in the format of the extension: .png, .jpg, .jpeg or .webp.
 void write_image(const Path& file, const Array& pixels);
 void check_image_name(const Path& file);  // an InputError if the extension is another

@@ -1,6 +1,7 @@
 #include "cli/program.h"
 #include "formats/image.h"
 #include "support/expect.h"
+#include "support/images.h"
 
 namespace brume::testing {
 namespace {

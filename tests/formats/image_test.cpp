@@ -14,6 +14,7 @@
 #include "base/safetensors.h"
 #include "support/expect.h"
 #include "support/files.h"
+#include "support/images.h"
 
 namespace brume::testing {
 namespace {
@@ -296,7 +297,8 @@ TEST(Image, AFileThatIsCutShortIsNamed) {
     const std::string whole = read_file(folder / name);
     for (const std::size_t size : {0UZ, 10UZ, whole.size() / 2}) {
       write_file(folder / name, whole.substr(0, size));
-      EXPECT_TRUE(refuses([&] { check_image(folder / name); }, {name})) << name << " " << size;
+      EXPECT_TRUE(refuses([&] { check_image(read_file(folder / name), name); }, {name}))
+          << name << " " << size;
     }
   }
 }

@@ -22,18 +22,6 @@ bool has_image_extension(const Path& file) {
   return std::ranges::contains(kExtensions, lower_case_extension(file));
 }
 
-Array read_image(const Path& file, const Framing& framing) {
-  return to_signed_unit(decode_image(read_file(file), file, framing));
-}
-
-Array read_image(const Path& file) {
-  const std::string bytes = read_file(file);
-  const ImageSize size = inspect_image(bytes, file).size;
-  return to_signed_unit(decode_image(bytes, file, {size.height, size.width}));
-}
-
-ImageSize check_image(const Path& file) { return check_image(read_file(file), file).size; }
-
 void check_image_name(const Path& file) {
   if (!std::ranges::contains(std::array{".png", ".jpg", ".jpeg", ".webp"}, lower_case_extension(file)))
     fail<InputError>("Cannot write {}: end its name in .png, .jpg or .webp.", file.string());
