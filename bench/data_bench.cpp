@@ -41,7 +41,7 @@ void time_steps(Index steps, Index rows, const std::function<Index()>& draw) {
 }
 
 void run(const Options& options) {
-  const auto rows = static_cast<Index>(options.per_device_batch_size);
+  const auto rows = static_cast<Index>(options.per_device_batch_size.value_or(1));
   const Index steps = options.max_train_steps.value_or(1);
   const std::unique_ptr<Family> family = open_family(open_pretrained(options), options, Purpose::Training);
   const SampleLayout layout(*family, options);

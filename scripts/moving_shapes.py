@@ -55,7 +55,7 @@ def trained_vae(steps: int, random: np.random.Generator) -> Any:
 
     sizes = {"base_dim": 16, "z_dim": 8, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
     vae = AutoencoderKLWan(**sizes, temperal_downsample=[True, True], scale_factor_spatial=4)
-    # It learns much sooner without noise in its latents, and from crops, which its attention must then not see.
+    # It learns much sooner without noise in its latents, and from crops, for which attention is turned off.
     vae.quant_conv.weight.data[8:], vae.quant_conv.bias.data[8:] = 0, -20
     for half in (vae.encoder, vae.decoder):
         for weight in half.mid_block.attentions.parameters():

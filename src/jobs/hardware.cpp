@@ -110,8 +110,9 @@ std::string plugin_to_install(const Options& options) {
 
 Index batch_size(const Options& options, const Mesh& mesh) {
   constexpr double kSlack = 1e-3;  // so that 3 devices at 0.3333 make 1
+  if (!options.per_device_batch_size) return mesh.batch_parts();
   return std::max<Index>(
-      1, static_cast<Index>(options.per_device_batch_size * static_cast<double>(mesh.devices()) + kSlack));
+      1, static_cast<Index>(*options.per_device_batch_size * static_cast<double>(mesh.devices()) + kSlack));
 }
 
 }  // namespace brume

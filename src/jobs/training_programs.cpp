@@ -68,16 +68,17 @@ std::vector<const Parameters*> trained_models(const Family& family) {
 }
 
 void check_batch(const Options& options, const Mesh& mesh, Index batch) {
+  if (!options.per_device_batch_size) return;
+  const double each = *options.per_device_batch_size;
   const auto devices = static_cast<double>(mesh.devices());
-  const double asked = options.per_device_batch_size * devices;
+  const double asked = each * devices;
   if (batch % mesh.batch_parts() == 0 && asked > 0.999) return;
   const double unit = static_cast<double>(mesh.batch_parts()) / devices;
-  const double above = unit * (std::floor(options.per_device_batch_size / unit) + 1);
+  const double above = unit * (std::floor(each / unit) + 1);
   fail<InputError>(
       "per_device_batch_size={} on {} device{} makes a batch of {:g}, but data and fsdp parallelism need a "
       "multiple of {}. Try per_device_batch_size={:g}, or another multiple of {:g}.",
-      options.per_device_batch_size, mesh.devices(), mesh.devices() == 1 ? "" : "s", asked,
-      mesh.batch_parts(), above, unit);
+      each, mesh.devices(), mesh.devices() == 1 ? "" : "s", asked, mesh.batch_parts(), above, unit);
 }
 
 // `counts` are the model's, at each of its levels. A level that does not divide is computed by every device.

@@ -148,6 +148,18 @@ TEST_F(Video, SyntheticClipsHaveTheAskedSize) {
   }
 }
 
+TEST_F(Video, TheLargePresetSharesOneClipBetweenDevices) {
+  const auto loss_on = [&](int devices) {
+    succeed(std::format(
+        "train wan-t2v-14b pretrained_model_name_or_path=model dataset_type=synthetic resolution=64 "
+        "num_frames=5 "
+        "max_caption_tokens=8 activations_dtype=float32 max_train_steps=1 run_name={0} cpu_device_count={0}",
+        devices));
+    return metric(std::to_string(devices), "learning/loss");
+  };
+  EXPECT_THAT(loss_on(4), Pointwise(DoubleNear(1e-4), loss_on(1)));
+}
+
 TEST_F(Video, RefusesWhatCannotWork) {
   EXPECT_TRUE(is_refused("train tiny.yml num_frames=10", {"Try 9 or 13"}));
   EXPECT_TRUE(is_refused("train tiny.yml height=40", {"multiple of 16"}));
