@@ -1,4 +1,4 @@
-"""An example of video training that takes minutes on a CPU: shapes that move as their caption says.
+"""An example of video training that takes minutes on a CPU: balls that move as their caption says.
 
 make DIR          writes clips, a small Wan whose VAE is trained on them, and DIR/shapes.yml
 describe FILE...  says what each generated clip shows
@@ -19,18 +19,18 @@ from transformers import T5Tokenizer, UMT5Config, UMT5EncoderModel
 SIDE, FRAMES, FPS, RADIUS = 32, 9, 8, 5
 COLOURS = {"red": (230, 40, 40), "green": (40, 210, 40), "blue": (50, 80, 250)}
 WAYS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
-KINDS = list(itertools.product(COLOURS, ["square", "circle"], WAYS))
-PROMPTS = ["a {} {} moving {}".format(*kind) for kind in KINDS]
+KINDS = list(itertools.product(COLOURS, WAYS))
+PROMPTS = ["a {} ball moving {}".format(*kind) for kind in KINDS]
 
 
 def draw(kind: tuple[str, ...], random: np.random.Generator) -> Any:
     """uint8 [frames, height, width, 3]"""
-    colour, shape, way = kind
+    colour, way = kind
     travel = np.array(WAYS[way]) * random.uniform(12, 16)
     room = SIDE / 2 - RADIUS - 1 - np.abs(travel) / 2
     centres = SIDE / 2 + random.uniform(-room, room) + np.linspace(-0.5, 0.5, FRAMES)[:, None] * travel
     offsets = np.indices((SIDE, SIDE))[None] + 0.5 - centres[:, :, None, None]
-    distance = np.abs(offsets).max(1) if shape == "square" else np.linalg.norm(offsets, axis=1)
+    distance = np.linalg.norm(offsets, axis=1)
     return (np.clip(RADIUS + 0.5 - distance, 0, 1)[..., None] * COLOURS[colour]).astype(np.uint8)
 
 
@@ -46,26 +46,35 @@ def write_clips(folder: Path, count: int, random: np.random.Generator) -> None:
             file.mux(stream.encode())
 
 
-def trained_vae(steps: int, random: np.random.Generator) -> Any:
-    def batch(size: int, side: int) -> Any:
-        clips = [draw(KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
-        corners = random.integers(SIDE - side + 1, size=(size, 2))
-        crops = [clip[:, y : y + side, x : x + side] for clip, (y, x) in zip(clips, corners, strict=True)]
-        return torch.from_numpy(np.stack(crops)).permute(0, 4, 1, 2, 3) / 127.5 - 1
+def bypass(block: Any, last_layer: Any, shortcut: Any) -> None:
+    """Makes a residual block add nothing, and skips computing that."""
+    for weight in last_layer.parameters():
+        weight.data.zero_()
+    block.forward = lambda x, *_, **__: shortcut(x)
 
-    sizes = {"base_dim": 16, "z_dim": 8, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
+
+def trained_vae(steps: int, random: np.random.Generator) -> Any:
+    def batch(size: int) -> Any:
+        clips = [draw(KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
+        return torch.from_numpy(np.stack(clips)).permute(0, 4, 1, 2, 3) / 127.5 - 1
+
+    sizes = {"base_dim": 16, "z_dim": 16, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
     vae = AutoencoderKLWan(**sizes, temperal_downsample=[True, True], scale_factor_spatial=4)
-    # It learns much sooner without noise in its latents, and from crops, for which attention is turned off.
-    vae.quant_conv.weight.data[8:], vae.quant_conv.bias.data[8:] = 0, -20
-    for half in (vae.encoder, vae.decoder):
-        for weight in half.mid_block.attentions.parameters():
-            weight.requires_grad_(False).zero_()
+    # Nearly linear, and without noise in its latents, it learns in a minute instead of hours.
+    vae.quant_conv.weight.data[16:], vae.quant_conv.bias.data[16:] = 0, -20
+    for block in vae.modules():
+        if hasattr(block, "conv_shortcut"):
+            bypass(block, block.conv2, block.conv_shortcut)
+        elif hasattr(block, "to_qkv"):
+            bypass(block, block.proj, torch.nn.Identity())
     optimiser = torch.optim.Adam(vae.parameters(), betas=(0.9, 0.95), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 3e-3, steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(steps):
-        pixels = batch(3, 16)
+        # A tinted picture beside each plain one teaches colour everywhere, and not only on the ball.
+        pixels = batch(2)
+        pixels[0] = (pixels[0] + 1.5 * torch.rand(3, 1, 1, 1)).clamp(max=1)
         # The decoder clamps, so a target at its edge would leave a black picture without a gradient.
         error = vae.decode(vae.encode(pixels).latent_dist.mode()).sample - 0.8 * pixels
         optimiser.zero_grad()
@@ -73,7 +82,7 @@ def trained_vae(steps: int, random: np.random.Generator) -> Any:
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        latents = vae.encode(batch(64, SIDE)).latent_dist.sample().transpose(0, 1).flatten(1)
+        latents = vae.encode(batch(64)).latent_dist.sample().transpose(0, 1).flatten(1)
     vae.register_to_config(latents_mean=latents.mean(1).tolist(), latents_std=latents.std(1).tolist())
     return vae
 
@@ -98,7 +107,7 @@ def make(folder: Path, vae_steps: int) -> None:
         scheduler=UniPCMultistepScheduler(
             prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3
         ),
-        transformer=WanTransformer3DModel(**sizes, in_channels=8, out_channels=8, text_dim=64, freq_dim=64),
+        transformer=WanTransformer3DModel(**sizes, text_dim=64, freq_dim=64),
     ).save_pretrained(folder / "model")
     options = {
         "base": "wan-t2v-1.3b",
@@ -128,7 +137,7 @@ def make(folder: Path, vae_steps: int) -> None:
 
 
 def describe(file: Path) -> str:
-    """The colour of what a clip shows, its shape, and which way it moves."""
+    """The colour of what a clip shows, and which way it moves."""
     with av.open(str(file)) as video:
         clip = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]).astype(float)
     inside = clip.max(-1) > 110
@@ -137,9 +146,8 @@ def describe(file: Path) -> str:
     places = [np.argwhere(frame) for frame in inside]
     travel = places[-1].mean(0) - places[0].mean(0)
     way = max(WAYS, key=lambda name: travel @ WAYS[name]) if np.abs(travel).max() > 6 else "nowhere"
-    filled = np.median([len(points) / np.prod(np.ptp(points, axis=0) + 1) for points in places])
     colour = list(COLOURS)[clip[inside].mean(0).argmax()]
-    return f"a {colour} {'square' if filled > 0.88 else 'circle'} moving {way}"
+    return f"a {colour} ball moving {way}"
 
 
 def main() -> None:
@@ -148,7 +156,7 @@ def main() -> None:
     )
     parser.add_argument("command", choices=["make", "describe"])
     parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--vae-steps", type=int, default=1200)
+    parser.add_argument("--vae-steps", type=int, default=1000)
     args = parser.parse_args()
     for path in args.paths:
         if args.command == "make":
