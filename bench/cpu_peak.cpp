@@ -1,4 +1,5 @@
-// Prints the GFLOP/s that all cores reach on bfloat16 dot products in registers, which no kernel can beat.
+// Prints the GFLOP/s that all cores reach in registers, which no kernel can beat: on bfloat16 dot products,
+// or on float32 multiply-adds if they have only AVX2.
 #include <immintrin.h>
 #include <omp.h>
 
@@ -22,14 +23,30 @@ constexpr int kSums = 20;  // enough to hide the instruction's latency
   }
 }
 
+constexpr int kNarrowSums = 12;  // AVX2 has 16 registers
+
+[[gnu::target("avx2,fma")]] void multiply_narrow() {
+  const __m256 factor = _mm256_set1_ps(0.013F);
+  __m256 sums[kNarrowSums]{};  // NOLINT(*-c-arrays)
+  for (int round = 0; round < kRounds; ++round) {
+#pragma GCC unroll kNarrowSums
+    for (__m256& sum : sums) {
+      sum = _mm256_fmadd_ps(factor, factor, sum);
+      asm volatile("" : "+x"(sum));
+    }
+  }
+}
+
 }  // namespace
 
 int main() try {
-  if (!__builtin_cpu_supports("avx512bf16")) return 1;
+  const bool wide = __builtin_cpu_supports("avx512bf16");
+  if (!wide && (__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("fma"))) return 1;
+  const double in_a_round = wide ? 64 * kSums : 16 * kNarrowSums;
   const double start = omp_get_wtime();
 #pragma omp parallel
-  multiply();
-  std::println("{:.0f}", 64e-9 * kRounds * kSums * omp_get_max_threads() / (omp_get_wtime() - start));
+  wide ? multiply() : multiply_narrow();
+  std::println("{:.0f}", 1e-9 * kRounds * in_a_round * omp_get_max_threads() / (omp_get_wtime() - start));
   return 0;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

@@ -56,7 +56,7 @@ void check(const Options& options) {
   const Footprint footprint =
       programs.compile({programs.layout().frame()}, !options.cache_latents_text_encoder_outputs ||
                                                         options.dataset_type == Options::DatasetType::Hf);
-  std::println("{}: a batch of {} takes {:.3g} TFLOP.", family->describe(), programs.batch_size(),
+  std::println("{}: a batch of {} takes {:.5g} TFLOP.", family->describe(), programs.batch_size(),
                programs.gradients().flops() / 1e12);
   print_memory(*family, footprint, engine->memory().capacity);
   require_room(*engine, footprint);
