@@ -88,7 +88,7 @@ def run_brume(args: argparse.Namespace, weights: str) -> Result:
 
 
 def measure_peak(args: argparse.Namespace) -> list[float]:
-    """In GFLOP/s. There is none without bfloat16 products."""
+    """In GFLOP/s. There is none for AVX-512 without bfloat16 products."""
     done = subprocess.run(Path(args.brume).with_name("cpu_peak"), capture_output=True, text=True, check=False)
     return [float(word) for word in done.stdout.split()]
 
