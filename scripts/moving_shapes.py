@@ -16,7 +16,8 @@ import torch
 from diffusers import AutoencoderKLWan, UniPCMultistepScheduler, WanPipeline, WanTransformer3DModel
 from transformers import T5Tokenizer, UMT5Config, UMT5EncoderModel
 
-SIDE, FRAMES, FPS, RADIUS = 32, 9, 8, 5
+SIDE, FRAMES, FPS, RADIUS = 32, 5, 4, 5
+LATENTS = 6
 COLOURS = {"red": (230, 40, 40), "green": (40, 210, 40), "blue": (50, 80, 250)}
 WAYS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
 KINDS = list(itertools.product(COLOURS, WAYS))
@@ -58,10 +59,15 @@ def trained_vae(steps: int, random: np.random.Generator) -> Any:
         clips = [draw(KINDS[random.integers(len(KINDS))], random) for _ in range(size)]
         return torch.from_numpy(np.stack(clips)).permute(0, 4, 1, 2, 3) / 127.5 - 1
 
-    sizes = {"base_dim": 16, "z_dim": 16, "dim_mult": [1, 2, 2], "num_res_blocks": 1}
-    vae = AutoencoderKLWan(**sizes, temperal_downsample=[True, True], scale_factor_spatial=4)
+    sizes = {"base_dim": 16, "z_dim": LATENTS, "dim_mult": [1, 1], "num_res_blocks": 1}
+    vae = AutoencoderKLWan(
+        **sizes, temperal_downsample=[True], scale_factor_spatial=2, scale_factor_temporal=2
+    )
     # Nearly linear, and without noise in its latents, it learns in a minute instead of hours.
-    vae.quant_conv.weight.data[16:], vae.quant_conv.bias.data[16:] = 0, -20
+    for layer in vae.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
+            torch.nn.init.orthogonal_(layer.weight)
+    vae.quant_conv.weight.data[LATENTS:], vae.quant_conv.bias.data[LATENTS:] = 0, -20
     for block in vae.modules():
         if hasattr(block, "conv_shortcut"):
             bypass(block, block.conv2, block.conv_shortcut)
@@ -72,9 +78,7 @@ def trained_vae(steps: int, random: np.random.Generator) -> Any:
         optimiser, 3e-3, steps, pct_start=0.1, cycle_momentum=False
     )
     for _ in range(steps):
-        # A tinted picture beside each plain one teaches colour everywhere, and not only on the ball.
-        pixels = batch(2)
-        pixels[0] = (pixels[0] + 1.5 * torch.rand(3, 1, 1, 1)).clamp(max=1)
+        pixels = batch(3)
         # The decoder clamps, so a target at its edge would leave a black picture without a gradient.
         error = vae.decode(vae.encode(pixels).latent_dist.mode()).sample - 0.8 * pixels
         optimiser.zero_grad()
@@ -100,6 +104,7 @@ def make(folder: Path, vae_steps: int) -> None:
     words = tokenizer()
     text = UMT5Config(vocab_size=len(words), d_model=64, d_kv=16, d_ff=64, num_layers=1, num_heads=4)
     sizes = {"num_attention_heads": 4, "attention_head_dim": 32, "ffn_dim": 384, "num_layers": 4}
+    channels = {"in_channels": LATENTS, "out_channels": LATENTS, "patch_size": (1, 4, 4)}
     WanPipeline(
         tokenizer=words,
         text_encoder=UMT5EncoderModel(text),
@@ -107,7 +112,7 @@ def make(folder: Path, vae_steps: int) -> None:
         scheduler=UniPCMultistepScheduler(
             prediction_type="flow_prediction", use_flow_sigmas=True, flow_shift=3
         ),
-        transformer=WanTransformer3DModel(**sizes, text_dim=64, freq_dim=64),
+        transformer=WanTransformer3DModel(**sizes, **channels, text_dim=64, freq_dim=64),
     ).save_pretrained(folder / "model")
     options = {
         "base": "wan-t2v-1.3b",

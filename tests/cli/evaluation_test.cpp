@@ -66,7 +66,7 @@ TEST_F(Evaluating, OnlyTheWeightsChangeTheLossAndTrainingIsUntouched) {
   for (const std::string options : {"ema_decay=0.5", "train_text_encoder=true"}) {
     const auto moving = evaluated("with-" + options, "eval_every=2 " + options);
     EXPECT_NE(moving[0], moving[1]);
-    succeed("train tiny.yml run_name=without-" + options + " " + options);
+    succeed(std::format("train tiny.yml run_name=without-{0} {0}", options));
     EXPECT_EQ(difference(unet_of("with-" + options), unet_of("without-" + options)), 0);
   }
 }
