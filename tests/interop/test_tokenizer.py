@@ -91,7 +91,7 @@ def assert_same_ids(brume, folder, tokenizer, preset, tensor, captions=None, cle
 
     ours = load_file(folder / "dump/step-0.safetensors")[tensor]
     theirs = tokenizer(
-        list(map(clean, captions)),
+        [clean(caption.removeprefix("\ufeff")) for caption in captions],  # a byte order mark is not text
         padding="max_length",
         max_length=LENGTH,
         truncation=True,
