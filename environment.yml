@@ -39,6 +39,8 @@ dependencies:
   - xxhash >=0.8
   - libcurl >=8.18
   - openssl >=3.5
+  - openmpi >=5
+  - asio >=1.36
   - cli11 >=2.7
   - spdlog >=1.17
   - indicators >=2.3

@@ -128,7 +128,7 @@ void time_steps(Engine& engine, const Job& job) {
   Stopwatch watch;
   std::deque<Reading> losses;
   for (Index number = 0; number < job.steps; ++number) {
-    losses.push_back(step(objective(latents, number, 0), conditioning, true).at("loss"));
+    losses.push_back(step(objective(latents, number, 0), conditioning).at("loss"));
     std::ignore = optimizer.update({1e-5});
     const bool is_last = number + 1 == job.steps;
     for (; losses.size() > 1 || (!losses.empty() && (is_last || losses.front().has_arrived()));

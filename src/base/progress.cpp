@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/phase.h"
 
 namespace brume {
 namespace {
@@ -68,6 +69,7 @@ Progress::~Progress() {
 }
 
 void Progress::update(Index done, std::string_view detail) {
+  note_progress();
   const auto now = Clock::now();
   if (finished_ || (done < total_ && now < next_report_)) return;
   finished_ = done >= total_;

@@ -70,6 +70,14 @@ using Choices = std::vector<Choice<Enum>>;
   return {{Constant, "constant"}, {Cosine, "cosine"}, {Linear, "linear"}};
 }
 
+[[nodiscard]] inline Choices<Options::Optimizer> choices(Options::Optimizer) {
+  using enum Options::Optimizer;
+  return {{AdamW, "adamw"},
+          {AdamW8Bit, "adamw8bit", {"adamw_8bit"}},
+          {Adafactor, "adafactor"},
+          {Prodigy, "prodigy"}};
+}
+
 [[nodiscard]] inline Choices<Options::Prediction> choices(Options::Prediction) {
   using enum Options::Prediction;
   return {{Epsilon, "epsilon"}, {V, "v_prediction", {"v"}}};
@@ -87,7 +95,8 @@ using Choices = std::vector<Choice<Enum>>;
 
 [[nodiscard]] inline Choices<Options::Remat> choices(Options::Remat) {
   using enum Options::Remat;
-  return {{None, "none"},
+  return {{Auto, "auto"},
+          {None, "none"},
           {Full, "full"},
           {SaveProducts, "matmul_without_batch", {"flux_optimized"}},
           {OffloadProducts, "offload_matmul_without_batch"},

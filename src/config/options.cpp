@@ -125,7 +125,10 @@ class Loader {
     for (const auto* key : {"timesteps_list", "num_eval_samples"})
       needs(key, options_.eval_every || options_.split_eval || options_.enable_eval_timesteps,
             "eval_every, split_eval or enable_eval_timesteps");
-    needs("stream_weights", !options_.train_text_encoder, "train_text_encoder=false");
+    needs("stream_weights", !options_.train_text_encoder || options_.trains_lora(), "a frozen model");
+    for (const auto* key : {"adam_b1", "adam_b2", "adam_eps"})
+      needs(key, options_.optimizer != Options::Optimizer::Adafactor, "another optimizer than adafactor");
+    needs("checkpoint_minutes", !options_.checkpoint_every, "checkpoint_every unset");
     needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
   }
 
@@ -151,6 +154,10 @@ class Loader {
         for (const auto target : std::views::split(listed, ','))
           targets.emplace_back(std::from_range, target);
       options_.lora_targets = targets;
+    }
+    if (options_.optimizer == Options::Optimizer::Prodigy) {
+      suggest("learning_rate", options_.learning_rate, 1.0);
+      suggest("text_encoder_learning_rate", options_.text_encoder_learning_rate, 1.0);
     }
     if (const std::optional<std::string>& file = options_.lightning_ckpt) {
       suggest("do_classifier_free_guidance", options_.do_classifier_free_guidance,
@@ -257,6 +264,12 @@ void check_evaluation(const Options& options) {
 
 void check_consistency(const Options& options) {
   check_evaluation(options);
+  if (options.optimizer == Options::Optimizer::Prodigy && options.learning_rate < 0.01)
+    fail<InputError>(
+        "prodigy finds the learning rate itself, and multiplies it by learning_rate. At {:g} it would hardly "
+        "train. "
+        "Set learning_rate=1.",
+        options.learning_rate);
   check_lightning(options);
   check_fine_tuning(options);
   if (options.pretrained_model_name_or_path.empty()) {

@@ -22,10 +22,19 @@ struct Options {
   enum class Frozen : std::uint8_t { Float32, Bfloat16, Int8 };
   enum class Hardware : std::uint8_t { Auto, Cpu, Gpu, Tpu };
   enum class LrSchedule : std::uint8_t { Constant, Cosine, Linear };
+  enum class Optimizer : std::uint8_t { AdamW, AdamW8Bit, Adafactor, Prodigy };
   enum class Precision : std::uint8_t { Default, High, Highest };
   enum class Prediction : std::uint8_t { Epsilon, V };
   enum class RecordFormat : std::uint8_t { TfRecord, ArrayRecord };
-  enum class Remat : std::uint8_t { None, Full, SaveProducts, OffloadProducts, OffloadHiddenStates, Custom };
+  enum class Remat : std::uint8_t {
+    Auto,
+    None,
+    Full,
+    SaveProducts,
+    OffloadProducts,
+    OffloadHiddenStates,
+    Custom
+  };
   enum class Sampler : std::uint8_t { Ddim, Pndm, Euler, DpmSolver, UniPc };
   enum class Spacing : std::uint8_t { Leading, Trailing, Linspace };
   enum class TimestepSampling : std::uint8_t { Uniform, LogitNormal, ResolutionShifted, UniformShifted };

@@ -127,7 +127,7 @@ bool is_unset(const Setting& setting, const Range& range, bool takes_text) {
   if (text.empty()) return !range.keeps_empty_text;
   if (takes_text) return false;
   const auto number = parse_number<double>(text);
-  return number ? range.means_unset(*number) : text == "null" || text == "none";
+  return number ? range.means_unset(*number) : text == "null" || text == "none" || text == "auto";
 }
 
 }  // namespace brume

@@ -1,17 +1,42 @@
 #include "diffusion/train_step.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/ops.h"
 
 namespace brume {
+namespace {
+
+// How many programs' gradients are summed.
+Index programs_in(const HostShare& share) { return share.in_one_program ? 1 : share.count; }
+
+TensorTypes arguments_of(const Shape& latents, TensorTypes conditioning) {
+  for (const auto* name : {"noisy_latents", "target"}) conditioning[name] = {DType::F32, latents};
+  for (const auto* name : {"timesteps", "loss_weights"}) conditioning[name] = {DType::F32, {latents[0]}};
+  return conditioning;
+}
+
+// The other hosts' rows are never touched, so they take no memory.
+Array among_all_rows(const Array& rows, const HostShare& share) {
+  TensorType type = rows.type();
+  type.shape[0] *= share.count;
+  const auto floats = std::make_shared_for_overwrite<float[]>(type.size());  // NOLINT(*-avoid-c-arrays)
+  const Array all(type, std::reinterpret_pointer_cast<std::byte>(floats));
+  std::ranges::copy(rows.bytes(), all.bytes().begin() + (share.index * rows.type().bytes()));
+  return all;
+}
+
+}  // namespace
 
 TrainStep::TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches,
                      std::optional<RematPolicy> remat)
-    : optimizer_(&optimizer),
+    : engine_(&engine),
+      optimizer_(&optimizer),
       gradients_(
           engine, "train_step",
-          [&optimizer, model = std::move(model), batches](const NamedTensors& inputs) {
+          [&optimizer, model = std::move(model),
+           batches = batches * programs_in(engine.share())](const NamedTensors& inputs) {
             NamedTensors results = model(inputs);
             const Tensor error = results.at("prediction") - inputs.at("target");
             const Tensor squares =
@@ -25,19 +50,24 @@ TrainStep::TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index ba
           },
           std::move(remat)) {}
 
-const Program& TrainStep::prepare(const Shape& latents, TensorTypes conditioning) {
-  for (const auto* name : {"noisy_latents", "target"}) conditioning[name] = {DType::F32, latents};
-  for (const auto* name : {"timesteps", "loss_weights"}) conditioning[name] = {DType::F32, {latents[0]}};
-  return gradients_.prepare(conditioning);
+const Program& TrainStep::prepare(const Shape& latents, const TensorTypes& conditioning) {
+  return gradients_.prepare(arguments_of(latents, conditioning));
 }
 
-Readings TrainStep::operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step) {
+std::unique_ptr<Graph> TrainStep::trace(const Shape& latents, const TensorTypes& conditioning) const {
+  return gradients_.trace(arguments_of(latents, conditioning));
+}
+
+Readings TrainStep::operator()(const NoisedBatch& batch, Arrays conditioning, const Pass& pass) {
   conditioning.insert({{"noisy_latents", batch.noisy_latents},
                        {"timesteps", batch.timesteps},
                        {"target", batch.target},
                        {"loss_weights", batch.loss_weights}});
-  optimizer_->begin_batch(first_of_step);
-  return gradients_.start(conditioning);
+  if (const HostShare share = engine_->share(); share.in_one_program)
+    for (auto& [name, rows] : conditioning) rows = among_all_rows(rows, share);
+  optimizer_->begin_batch(pass.is_first);
+  if (pass.is_last) engine_->sum_next({std::string(Optimizer::kGradientPrefix)});
+  return gradients_.start(conditioning, pass.reads_results ? std::nullopt : std::optional("loss"));
 }
 
 }  // namespace brume

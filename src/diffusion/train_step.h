@@ -6,7 +6,15 @@
 
 namespace brume {
 
-// The forward and backward pass over one batch, which leaves its gradients with the optimiser.
+// A batch's place among those of its step.
+struct Pass {
+  bool is_first = true;
+  bool is_last = true;
+  bool reads_results = true;  // otherwise only the loss
+};
+
+// The forward and backward pass over one batch, which leaves its gradients with the optimiser. After the last
+// pass they are those of all hosts.
 class TrainStep {
  public:
   // From "noisy_latents", "timesteps" and the conditioning to "prediction", and whatever else is worth
@@ -17,15 +25,18 @@ class TrainStep {
   TrainStep(Engine& engine, Optimizer& optimizer, Model model, Index batches,
             std::optional<RematPolicy> remat = {});
 
-  const Program& prepare(const Shape& latents, TensorTypes conditioning);  // compiles ahead, for such a batch
+  // These take the shapes of the program's batch, which may span hosts. The first compiles ahead.
+  const Program& prepare(const Shape& latents, const TensorTypes& conditioning);
+  [[nodiscard]] std::unique_ptr<Graph> trace(const Shape& latents, const TensorTypes& conditioning) const;
 
-  // The model's results, and the batch's share of the step's "loss". A "loss_mask" among the conditioning,
-  // with one channel, weights the error at each place.
-  Readings operator()(const NoisedBatch& batch, Arrays conditioning, bool first_of_step);
+  // Takes this host's rows. Gives the model's results for the program's batch, and their share of the step's
+  // "loss". A "loss_mask" among the conditioning, with one channel, weights the error at each place.
+  Readings operator()(const NoisedBatch& batch, Arrays conditioning, const Pass& pass = {});
 
   [[nodiscard]] double flops() const { return gradients_.flops(); }  // of the last batch
 
  private:
+  Engine* engine_;
   Optimizer* optimizer_;
   Compiled gradients_;
 };

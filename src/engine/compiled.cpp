@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/phase.h"
+
 namespace brume {
 namespace {
 
@@ -17,21 +19,29 @@ AxisNames batch_first(const Shape& shape) {
 Compiled::Compiled(Engine& engine, std::string name, Trace trace, std::optional<RematPolicy> remat)
     : engine_(&engine), name_(std::move(name)), trace_(std::move(trace)), remat_(std::move(remat)) {}
 
+std::unique_ptr<Graph> Compiled::trace(const TensorTypes& arguments) const {
+  auto graph = std::make_unique<Graph>(name_);
+  NamedTensors inputs;
+  for (const auto& [name, type] : arguments)
+    inputs[name] = graph->input({.name = name_ + "/in/" + name, .axes = batch_first(type.shape)}, type);
+  for (const auto& [name, result] : trace_(inputs))
+    graph->output(result_buffer(name), result, batch_first(result.shape()));
+  return graph;
+}
+
 Compiled::Version& Compiled::version_for(const TensorTypes& arguments) {
   if (const auto known = std::ranges::find(versions_, arguments, &Version::types); known != versions_.end())
     return *known;
 
-  Version version{.types = arguments};
-  Graph graph(name_);
-  NamedTensors inputs;
-  for (const auto& [name, type] : arguments)
-    inputs[name] = graph.input({.name = name_ + "/in/" + name, .axes = batch_first(type.shape)}, type);
-  for (const auto& [name, result] : trace_(inputs)) {
-    graph.output(name_ + "/out/" + name, result, batch_first(result.shape()));
-    version.results.push_back(name);
-  }
-  version.program = remat_ ? engine_->compile(*rematerialize(graph, *remat_)) : engine_->compile(graph);
-  version.flops = flop_count(graph);
+  const Phase outer = current_phase();
+  enter_phase("compiling " + name_);
+  const std::unique_ptr<Graph> graph = trace(arguments);
+  Version version{.types = arguments, .flops = flop_count(*graph)};
+  const std::string results = result_buffer("");
+  for (const auto& [buffer, value] : graph->outputs())
+    if (buffer.starts_with(results)) version.results.push_back(buffer.substr(results.size()));
+  version.program = remat_ ? engine_->compile(*rematerialize(*graph, *remat_)) : engine_->compile(*graph);
+  enter_phase(outer.name);
   return versions_.emplace_back(std::move(version));
 }
 
@@ -41,15 +51,16 @@ const Program& Compiled::prepare(const TensorTypes& arguments) {
   return *version.program;
 }
 
-Readings Compiled::start(const Arrays& arguments) {
+Readings Compiled::start(const Arrays& arguments, const std::optional<std::string>& only) {
   const Version& version = version_for(types_of(arguments));
   for (const auto& [name, values] : arguments)
     engine_->write(name_ + "/in/" + name, values, batch_first(values.shape()));
   version.program->run();
+  note_progress();
   flops_ = version.flops;
   Readings results;
   for (const std::string& name : version.results)
-    results[name] = engine_->start_reading(name_ + "/out/" + name);
+    if (name == only.value_or(name)) results[name] = engine_->start_reading(result_buffer(name));
   return results;
 }
 

@@ -24,10 +24,16 @@ class Compiled {
   // Its arguments and results pass through the buffers below "name/".
   Compiled(Engine& engine, std::string name, Trace trace, std::optional<RematPolicy> remat = {});
 
-  Readings start(const Arrays& arguments);  // does not wait for the devices
+  // Does not wait for the devices. With `only`, no other result is read.
+  Readings start(const Arrays& arguments, const std::optional<std::string>& only = {});
   Arrays operator()(const Arrays& arguments);
 
-  const Program& prepare(const TensorTypes& arguments);  // compiles ahead
+  const Program& prepare(const TensorTypes& arguments);                            // compiles ahead
+  [[nodiscard]] std::unique_ptr<Graph> trace(const TensorTypes& arguments) const;  // without recomputation
+
+  [[nodiscard]] std::string result_buffer(const std::string& result) const {
+    return name_ + "/out/" + result;
+  }
 
   [[nodiscard]] double flops() const { return flops_; }  // of the last call, without recomputation
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/array.h"
 #include "engine/mesh.h"
@@ -40,13 +41,30 @@ struct Reading {
   std::function<Array()> get;  // waits
 };
 
+// A part of a buffer, with the values that it had when it was lent. For any thread.
+struct Loan {
+  Shape origin;  // in the buffer
+  TensorType type;
+  bool is_copy = true;  // or else it takes no memory until the buffer changes
+  std::function<Array()> get;
+};
+
+// How the rows of a batch are divided between the hosts.
+struct HostShare {
+  Index count = 1;              // of equal parts
+  Index index = 0;              // of the one that this host supplies; several may supply the same
+  bool in_one_program = false;  // programs take the whole batch. Otherwise each host's own take its part.
+};
+
 // Bytes on each device.
 struct MemoryUse {
   Index buffers = 0;
   std::optional<Index> capacity;  // what the run may use; unknown where devices share the host's memory
 };
 
-// Hardware that holds named buffers and runs graphs on them. For one thread at a time.
+// Hardware that holds named buffers and runs graphs on them. For one thread at a time. Where its devices
+// belong to several hosts, all make the same calls: a write takes only the parts of its array that this
+// host's devices hold, and a reading gives every host the whole value.
 class Engine {
  public:
   Engine() = default;
@@ -57,6 +75,9 @@ class Engine {
   [[nodiscard]] virtual std::string describe() const = 0;  // "CPU, 2 threads, AVX-512 with bfloat16"
   [[nodiscard]] virtual Mesh mesh() const { return {}; }
 
+  [[nodiscard]] virtual HostShare share() const { return {}; }
+  [[nodiscard]] virtual Engine& local() { return *this; }  // for what this host computes by itself
+
   // The program does not refer to the graph, and its buffers need not exist until it runs.
   [[nodiscard]] virtual std::unique_ptr<Program> compile(const Graph& graph) = 0;
 
@@ -65,10 +86,25 @@ class Engine {
   virtual void write(const std::string& name, const Array& values, const AxisNames& axes = {}) = 0;
   virtual void write_zeros(const std::string& name, const TensorType& type, const AxisNames& axes = {}) = 0;
 
-  [[nodiscard]] virtual Reading start_reading(
-      const std::string& name) = 0;                   // its value after the runs so far
+  // For a streamed input. An engine that shares the host's memory keeps `fetch`, and calls it at each use.
+  virtual void write_streamed(const std::string& name, const std::function<Array()>& fetch,
+                              const AxisNames& axes) {
+    write(name, fetch(), axes);
+  }
+
+  // Where each host runs programs of its own, these outputs of the next one become their sums over the hosts.
+  virtual void sum_next(const std::vector<std::string>& /*prefixes*/) {}
+
+  // These two give the value after the runs so far. Each part is lent by just one of the hosts that hold it:
+  // they take turns, as `turn` counts up.
+  [[nodiscard]] virtual Reading start_reading(const std::string& name) = 0;
+  [[nodiscard]] virtual std::vector<Loan> lend(const std::string& /*name*/, Index /*turn*/) { return {}; }
+
   virtual void release(std::string_view prefix) = 0;  // every buffer whose name starts so
   [[nodiscard]] virtual MemoryUse memory() const = 0;
+  [[nodiscard]] virtual std::map<std::string, Index> live_buffers() const {
+    return {};
+  }  // bytes; for any thread
 
   [[nodiscard]] Array read(const std::string& name) { return start_reading(name).get(); }
 

@@ -52,6 +52,14 @@ Scope Family::add_vae_half(Role role) {
   return add_frozen(role, "vae", decoder ? "vae_decoder" : "vae_encoder", stored);
 }
 
+void Family::set_streamed(const std::function<bool(const Component&)>& chosen, bool streamed) {
+  for (Component& component : components_) {
+    if (component.trains() || component.kind != Component::Kind::Network || !chosen(component)) continue;
+    for (Parameter& parameter : component.parameters.all())
+      parameter.buffer.streamed = streamed && parameter.spec.multiplies && parameter.type.dtype != DType::U8;
+  }
+}
+
 Shape Family::latent_shape(Extent extent, std::string_view key) const {
   const auto [height, width] = extent.size;
   for (const Index side : {height, width}) {

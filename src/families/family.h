@@ -91,6 +91,9 @@ class Family {
   void add_own_lora();
   void apply_lora(const Lora& lora, double strength);
 
+  // Whether the chosen frozen networks' weights are streamed. It holds for what is traced and loaded later.
+  void set_streamed(const std::function<bool(const Component&)>& chosen, bool streamed);
+
  protected:
   // Adds a component for one of the model's parts, and gives the place to build it at.
   Scope add_denoiser(const std::string& part);

@@ -7,6 +7,7 @@
 
 #include "graph/attention_piece.h"
 #include "graph/ops.h"
+#include "graph/rounding.h"
 
 namespace brume {
 namespace {
@@ -96,24 +97,6 @@ class NormAxes {
   Shape statistic_;
   Shape by_channel_;
 };
-
-// Each element's place in row-major order, built by axes so that every device can make its own part.
-Tensor element_numbers(Graph& graph, const Shape& shape) {
-  Tensor numbers = graph.fill(0, {DType::I32, shape});
-  const Shape strides = row_major_strides(shape);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    Shape alone(shape.size(), 1);
-    alone[axis] = shape[axis];
-    numbers = numbers + graph.iota(shape[axis]).reshape(alone) * static_cast<double>(strides[axis]);
-  }
-  return bitcast(numbers, DType::U32);
-}
-
-Tensor hash(Tensor x) {
-  x = (x ^ (x >> 16)) * op::kHashFirst;
-  x = (x ^ (x >> 15)) * op::kHashSecond;
-  return x ^ (x >> 16);
-}
 
 // Gradients repeat some of the forward pass's float32 arithmetic, behind barriers. Without them a compiler
 // keeps those values in memory instead, which takes several times as long as computing them.
@@ -211,12 +194,11 @@ struct Decompositions {
     Tensors after{before[0] - (direction * x[StepSize] + before[0] * x[Decay]), first, second};
     if (before.size() > 3) after.push_back(toward(before[3], after[0], x[AverageRate]));
 
-    const Tensor random = hash(element_numbers(x[0].graph(), gradient.shape()) + (x[Key] + op.salt));
+    const Tensor random = random_bits(gradient.shape(), x[Key] + op.salt);
     for (std::size_t i = 0; i < after.size(); ++i) {
       if (before[i].dtype() == DType::BF16) {
         const Tensor word = i < 2 ? random : hash(random);
-        const Tensor noise = (i % 2 == 0 ? word << 16 : word) >> 16;
-        after[i] = bitcast((bitcast(after[i], DType::U32) + noise) >> 16 << 16, DType::F32).to(DType::BF16);
+        after[i] = round_to_bfloat16(after[i], (i % 2 == 0 ? word << 16 : word) >> 16);
       }
       after[i] = where(x[Apply], after[i], before[i]);
     }

@@ -47,6 +47,8 @@ struct Input {
   std::string name;
   AxisNames axes;
   bool constant = false;
+  bool streamed =
+      false;  // it stays in the host's memory or its file: each use must fetch it, with an Offload
 };
 
 struct Fill {  // () -> the value everywhere

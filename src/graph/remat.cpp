@@ -23,12 +23,20 @@ std::vector<Fate> decide_fates(const Graph& graph, const std::vector<bool>& live
       if (x.node().origin.block != node.origin.block) leaves_block[x.id()] = true;
   }
   std::vector fates(nodes.size(), Fate::Saved);
+  std::vector<bool> of_weights(nodes.size());  // streamed ones alone
   for (const auto& [id, node] : std::views::enumerate(nodes)) {
+    const auto* input = std::get_if<op::Input>(&node.op);
+    of_weights[id] =
+        input != nullptr ? input->streamed : node.operands.size() == 1 && of_weights[node.operands[0].id()];
+    if (of_weights[id] && input == nullptr && !node.origin.backward) {
+      fates[id] = Fate::Recomputed;
+      continue;
+    }
     if (node.origin.backward || node.origin.block.empty() || std::holds_alternative<op::Input>(node.op))
       continue;
     const auto* product = std::get_if<op::MatMul>(&node.op);
     const auto is_in = [&](const std::vector<std::string>& names) {
-      return std::ranges::contains(names, node.label) ||
+      return std::ranges::contains(names, node.label) || std::ranges::contains(names, kActivations) ||
              (product != nullptr && product->batch_axes == 0 && std::ranges::contains(names, kProducts)) ||
              (leaves_block[id] && std::ranges::contains(names, kBlockInputs));
     };
@@ -143,6 +151,25 @@ std::unique_ptr<Graph> rematerialize(const Graph& graph, const RematPolicy& poli
   auto result = std::make_unique<Graph>(graph.name());
   Rewriter(graph, policy, *result).run();
   return result;
+}
+
+Index saved_bytes(const Graph& graph) {
+  const auto is = []<class... Ops>(Tensor x) { return (std::holds_alternative<Ops>(x.node().op) || ...); };
+  const std::vector<bool> live = graph.live_nodes();
+  std::set<Tensor> saved;
+  for (const auto& [id, node] : std::views::enumerate(graph.nodes())) {
+    if (!live[id] || !node.origin.backward) continue;
+    for (Tensor x : node.operands) {
+      // A compiler keeps the source of a view or of a function of one value instead.
+      while (x.node().operands.size() == 1 &&
+             is.operator()<op::Reshape, op::Transpose, op::Broadcast, op::Annotate, op::Split, op::Map>(x))
+        x = x.node().operands[0];
+      if (!x.node().origin.backward && !is.operator()<op::Input, op::Fill, op::Offload>(x)) saved.insert(x);
+    }
+  }
+  Index bytes = 0;
+  for (const Tensor x : saved) bytes += x.type().bytes();
+  return bytes;
 }
 
 }  // namespace brume

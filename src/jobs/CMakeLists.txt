@@ -1,1 +1,1 @@
-brume_layer(jobs USES families data)
+brume_layer(jobs USES families data cluster)

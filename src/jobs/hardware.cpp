@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/hosts.h"
 #include "engine/native/native_engine.h"
 #include "engine/xla/discovery.h"
 #include "engine/xla/xla_engine.h"
@@ -47,8 +48,9 @@ Path local_compile_cache(const Options& options) {
   return is_remote(named.native()) ? local_place("xla-mirrors", named.native()) : named;
 }
 
-std::unique_ptr<Engine> start_engine(const Options& options) {
+std::unique_ptr<Engine> start_engine(const Options& options, Hosts* hosts) {
   XlaSettings settings = xla_settings(options);
+  settings.hosts = hosts;
   settings.platform = choose_platform(options);
   if (settings.platform != Platform::Gpu) warn_of_idle_keys(options, {"memory_fraction"}, "without a GPU");
   if (settings.platform != Platform::Cpu) warn_of_idle_keys(options, {"cpu_device_count"}, "on accelerators");
@@ -57,18 +59,21 @@ std::unique_ptr<Engine> start_engine(const Options& options) {
                     {"attention", "flash_block_sizes", "flash_min_seq_length", "precision", "jax_cache_dir"},
                     "on the native engine");
   std::ignore = settings.mesh.fitted(1, 1);
-  return make_native_engine();
+  return make_native_engine({.hosts = hosts});
 }
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const Options& options) {
+std::unique_ptr<Engine> make_engine(const Options& options, Hosts* hosts) {
   if (options.compile_topology)
     fail<InputError>("compile_topology names hardware that is absent, so only `brume check` takes it.");
-  std::unique_ptr<Engine> engine = start_engine(options);
+  std::unique_ptr<Engine> engine =
+      start_engine(options, hosts != nullptr && hosts->count() > 1 ? hosts : nullptr);
   log::info("Hardware: {}", engine->describe());
   return engine;
 }
+
+bool hosts_sum(const Options& options) { return !uses_xla(options, choose_platform(options)); }
 
 std::shared_ptr<void> mirror_compile_cache(const Options& options) {
   const std::string named = options.jax_cache_dir.value_or("");

@@ -7,7 +7,10 @@
 namespace brume {
 
 // The engine that the options ask for, which it names in the log. An InputError says why it is not to be had.
-[[nodiscard]] std::unique_ptr<Engine> make_engine(const Options& options);
+[[nodiscard]] std::unique_ptr<Engine> make_engine(const Options& options, Hosts* hosts = nullptr);
+
+// Whether each of several hosts would have an engine of its own, so that they exchange their gradients.
+[[nodiscard]] bool hosts_sum(const Options& options);
 
 // While the result lives, a remote jax_cache_dir shares its programs with the folder that the engine uses.
 [[nodiscard]] std::shared_ptr<void> mirror_compile_cache(const Options& options);

@@ -167,7 +167,8 @@ class Trainer {
       const NoisedBatch noised = objective_(batch.latents, done_, batch.first_index);
       for (auto [weight, item] : std::views::zip(noised.loss_weights.values<float>(), batch.items))
         weight *= static_cast<float>(item.weight);
-      const Readings results = programs_.gradients()(noised, batch.conditioning, step.results.empty());
+      const Readings results =
+          programs_.gradients()(noised, batch.conditioning, {.is_first = step.results.empty()});
       step.results.push_back(results);
       if (options_.dump_dir) dump.add(batch, batches_.encoder_inputs(batch), noised, wait_for(results));
     }

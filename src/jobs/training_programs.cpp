@@ -14,7 +14,8 @@ namespace brume {
 namespace {
 
 OptimizerSettings optimizer_settings(const Options& options) {
-  return {.beta1 = options.adam_b1,
+  return {.kind = static_cast<OptimizerSettings::Kind>(options.optimizer),
+          .beta1 = options.adam_b1,
           .beta2 = options.adam_b2,
           .epsilon = options.adam_eps,
           .weight_decay = options.adam_weight_decay,
@@ -44,6 +45,7 @@ RematPolicy custom_policy(const Options& options) {
 std::optional<RematPolicy> remat_policy(const Options& options) {
   switch (options.remat_policy) {
     using enum Options::Remat;
+    case Auto:
     case None:
       return std::nullopt;
     case Full:

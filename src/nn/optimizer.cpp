@@ -5,10 +5,10 @@
 #include <limits>
 #include <ranges>
 
-#include "base/random.h"
 #include "engine/memory.h"
 #include "graph/gradients.h"
 #include "graph/ops.h"
+#include "nn/update_rule.h"
 
 namespace brume {
 namespace {
@@ -24,10 +24,20 @@ std::string rate_buffer(const Parameters& model) { return "optimizer/rate/" + mo
 std::string scalar_buffer(const Parameters& model, int number) {
   return std::format("optimizer/scalar{}/{}", number, model.model());
 }
+std::string sum_buffer(std::size_t number, std::string_view program) {
+  return std::format("optimizer/sum{}/{}", number, program);
+}
 
-// An input that is laid out, and so sharded, like the parameter.
-Tensor beside(const Parameter& parameter, Graph& graph, const std::string& name, const TensorType& type) {
-  return graph.input({.name = name, .axes = parameter.buffer.axes}, type);
+Tensor scalar_input(Graph& graph, const Parameters& model, int number) {
+  using enum op::AdamW::Scalar;
+  const DType other = number == Key ? DType::U32 : DType::F32;
+  return graph.input(scalar_buffer(model, number), {number == Apply ? DType::Bool : other, {}});
+}
+
+Tensor total(const Tensors& scalars) {
+  Tensors rows;
+  for (const Tensor x : scalars) rows.push_back(x.reshape({1}));
+  return sum(concat(rows, 0));
 }
 
 // 1 - beta^steps. Where that would cancel in float32, it comes from its series.
@@ -39,95 +49,112 @@ Tensor bias_correction(double beta, Tensor steps) {
 }  // namespace
 
 Optimizer::Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings)
-    : engine_(&engine), models_(std::move(models)), settings_(settings) {}
+    : engine_(&engine),
+      models_(std::move(models)),
+      settings_(settings),
+      rule_(make_update_rule(settings.kind)) {
+  for (const Parameters* model : models_)
+    for (const Parameter& parameter : model->all()) parameters_.push_back(&parameter);
+}
+
+Optimizer::~Optimizer() = default;
 
 Footprint Optimizer::prepare() {
   if (update_.empty()) {
     Graph scalars("gradient_norm");
     build_scalars(scalars);
     update_.push_back(engine_->compile(scalars));
+
+    Graph last("conclusion");
+    std::vector<Tensors> sums;  // of each kind, from each program
     for (const Parameters* model : models_) {
       for (std::size_t first = 0; first < model->all().size(); first += kWeightsInProgram) {
         Graph graph(std::format("update_{}", update_.size()));
         build_update(graph, *model, first);
         update_.push_back(engine_->compile(graph));
+        for (std::size_t i = 0; graph.outputs().contains(sum_buffer(i, graph.name())); ++i) {
+          if (i == sums.size()) sums.emplace_back();
+          sums[i].push_back(last.input(sum_buffer(i, graph.name()), {}));
+        }
       }
+    }
+    if (!sums.empty()) {
+      rule_->conclude(settings_, {std::from_range, std::views::transform(sums, total)},
+                      scalar_input(last, *models_.front(), op::AdamW::Apply));
+      update_.push_back(engine_->compile(last));
     }
   }
   return combined(std::vector(std::from_range, std::views::transform(update_, &Program::footprint)));
 }
 
+// The weight, the rule's buffers and the average.
+std::vector<StateBuffer> Optimizer::state_of(const Parameter& parameter) const {
+  std::vector state{beside(parameter, "")};
+  state.append_range(rule_->state_of(parameter));
+  state.front().copies = parameter.buffer.name;
+  if (settings_.ema_decay)
+    state.emplace_back(beside(parameter, kAveragePrefix)).copies = parameter.buffer.name;
+  return state;
+}
+
+std::vector<StateBuffer> Optimizer::all_state() const {
+  std::vector<StateBuffer> state = rule_->shared_state();
+  state.push_back({{.name = kSteps}, {DType::I32, {}}});
+  for (const Parameter* parameter : parameters_) state.append_range(state_of(*parameter));
+  return state;
+}
+
+TensorTypes Optimizer::state() const {
+  TensorTypes types;
+  for (const StateBuffer& state : all_state()) types[state.buffer.name] = state.type;
+  return types;
+}
+
 void Optimizer::start() {
-  engine_->write(kSteps, Array::scalar<std::int32_t>(0));
-  for (const Parameters* model : models_) {
-    for (const Parameter& parameter : model->all()) {
-      const std::vector<std::string> names = state_of(parameter);
-      engine_->write_zeros(names[1], parameter.type, parameter.buffer.axes);
-      engine_->write_zeros(names[2], parameter.type, parameter.buffer.axes);
-      if (settings_.ema_decay) engine_->write(names[3], engine_->read(names[0]), parameter.buffer.axes);
+  for (const auto& [buffer, type, copies] : all_state()) {
+    if (copies.empty()) {
+      engine_->write_zeros(buffer.name, type, buffer.axes);
+    } else if (copies != buffer.name) {
+      engine_->write(buffer.name, engine_->read(copies), buffer.axes);
     }
   }
   clear_gradients();
 }
 
 void Optimizer::resume(const std::function<Array(const std::string&)>& read) {
-  engine_->write(kSteps, read(kSteps));
-  for (const Parameters* model : models_)
-    for (const Parameter& parameter : model->all())
-      for (const std::string& name : state_of(parameter))
-        engine_->write(name, read(name), parameter.buffer.axes);
+  for (const StateBuffer& state : all_state())
+    engine_->write(state.buffer.name, read(state.buffer.name), state.buffer.axes);
   clear_gradients();
 }
 
 void Optimizer::clear_gradients() {
+  engine_->write_zeros(kLoss, {});
   if (!settings_.accumulates) return;  // they are never read before they are set
-  for (const Parameters* model : models_)
-    for (const Parameter& parameter : model->all())
-      engine_->write_zeros(gradient_buffer(parameter), gradient_type(parameter), parameter.buffer.axes);
+  for (const Parameter* parameter : parameters_)
+    engine_->write_zeros(gradient_buffer(*parameter), gradient_type(*parameter), parameter->buffer.axes);
 }
 
 std::string Optimizer::gradient_buffer(const Parameter& parameter) {
-  return "gradient/" + parameter.buffer.name;
+  return std::string(kGradientPrefix) + parameter.buffer.name;
 }
 
 TensorType Optimizer::gradient_type(const Parameter& parameter) const {
   return {settings_.accumulates ? DType::F32 : parameter.type.dtype, parameter.type.shape};
 }
 
-// In the order of op::AdamW's outputs.
-std::vector<std::string> Optimizer::state_of(const Parameter& parameter) const {
-  const std::string& weight = parameter.buffer.name;
-  std::vector names{weight};
-  for (const std::string_view prefix : kStatePrefixes)
-    if (prefix != kAveragePrefix || settings_.ema_decay) names.push_back(std::string(prefix) + weight);
-  return names;
-}
-
-TensorTypes Optimizer::state() const {
-  TensorTypes types{{kSteps, {DType::I32, {}}}};
-  for (const Parameters* model : models_)
-    for (const Parameter& parameter : model->all())
-      for (const std::string& name : state_of(parameter)) types[name] = parameter.type;
-  return types;
-}
-
 void Optimizer::add_gradients(Tensor loss) const {
   Graph& graph = loss.graph();
-  std::vector<const Parameter*> parameters;
-  Tensors weights;
-  for (const Parameters* model : models_) {
-    for (const Parameter& parameter : model->all()) {
-      parameters.push_back(&parameter);
-      weights.push_back(parameter(graph));
-    }
-  }
   const Tensor keep = less(0.0, graph.input(kKeep, {}));
-  differentiate(loss, weights, [&](std::size_t i, Tensor gradient) {
-    const std::string name = gradient_buffer(*parameters[i]);
+  const auto gather = [&](const op::Input& buffer, Tensor more) {
     if (settings_.accumulates)
-      gradient =
-          where(keep, beside(*parameters[i], graph, name, gradient_type(*parameters[i])), 0.0) + gradient;
-    graph.output(name, gradient, parameters[i]->buffer.axes);
+      more = where(keep, graph.input(buffer, {DType::F32, more.shape()}), 0.0) + more;
+    graph.output(buffer.name, more, buffer.axes);
+  };
+  gather({.name = kLoss}, loss);
+  Tensors weights;
+  for (const Parameter* parameter : parameters_) weights.push_back((*parameter)(graph));
+  differentiate(loss, weights, [&](std::size_t i, Tensor gradient) {
+    gather(beside(*parameters_[i], kGradientPrefix).buffer, gradient);
   });
 }
 
@@ -136,22 +163,21 @@ void Optimizer::begin_batch(bool first_of_step) {
 }
 
 void Optimizer::build_scalars(Graph& graph) const {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   Tensors squares;
-  for (const Parameters* model : models_) {
-    for (const Parameter& parameter : model->all()) {
-      const Tensor gradient =
-          beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter)).to(DType::F32);
-      squares.push_back(sum(gradient * gradient).reshape({1}));
-    }
+  for (const Parameter* parameter : parameters_) {
+    const Tensor gradient =
+        graph.input(beside(*parameter, kGradientPrefix).buffer, gradient_type(*parameter)).to(DType::F32);
+    squares.push_back(sum(gradient * gradient));
   }
-  const Tensor norm = sqrt(sum(concat(squares, 0)));
+  const Tensor norm = where(less(graph.input(kLoss, {}), kInfinity), sqrt(total(squares)), kInfinity);
   graph.output(kNorm, norm);
 
   using enum op::AdamW::Scalar;
   Tensors scalars(ScalarCount);
   const Tensor before = graph.input(kSteps, {DType::I32, {}});
   const Tensor steps = (before + 1).to(DType::F32);
-  scalars[Apply] = less(norm, std::numeric_limits<double>::infinity());
+  scalars[Apply] = less(norm, kInfinity);
   scalars[Key] = bitcast(before, DType::U32) * 0x9e3779b9U;  // the golden ratio spreads the steps' keys apart
   scalars[GradientScale] =
       settings_.max_grad_norm ? minimum(*settings_.max_grad_norm / (norm + 1e-6), 1) : graph.fill(1);
@@ -170,43 +196,35 @@ void Optimizer::build_scalars(Graph& graph) const {
 }
 
 void Optimizer::build_update(Graph& graph, const Parameters& model, std::size_t first) const {
-  using enum op::AdamW::Scalar;
-  Tensors scalars;
-  for (int i = 0; i < ScalarCount; ++i) {
-    const DType number = i == Key ? DType::U32 : DType::F32;
-    scalars.push_back(graph.input(scalar_buffer(model, i), {i == Apply ? DType::Bool : number, {}}));
-  }
+  StepScalars scalars{.rate = graph.input(rate_buffer(model), {}),
+                      .steps = graph.input(kSteps, {DType::I32, {}}).to(DType::F32)};
+  for (int i = 0; i < op::AdamW::ScalarCount; ++i) scalars.adam.push_back(scalar_input(graph, model, i));
+  std::vector<Tensors> sums;  // of each kind, from each weight
   for (const Parameter& parameter :
        model.all() | std::views::drop(first) | std::views::take(kWeightsInProgram)) {
-    const std::vector<std::string> names = state_of(parameter);
-    Tensors operands = scalars;
-    operands.push_back(beside(parameter, graph, gradient_buffer(parameter), gradient_type(parameter)));
-    for (const std::string& name : names) operands.push_back(beside(parameter, graph, name, parameter.type));
-    const op::AdamW update{.beta1 = settings_.beta1,
-                           .beta2 = settings_.beta2,
-                           .epsilon = settings_.epsilon,
-                           .salt = Random(settings_.seed, "rounding of " + names[0]).bits()};
-    const Tensors updated = graph.add(update, operands, std::vector(names.size(), parameter.type));
-    for (std::size_t i = 0; i < names.size(); ++i) graph.output(names[i], updated[i]);
+    const Tensor gradient = graph.input(beside(parameter, kGradientPrefix).buffer, gradient_type(parameter));
+    const Tensors terms = rule_->update(parameter, {settings_, scalars, gradient, state_of(parameter)});
+    sums.resize(terms.size());
+    for (auto [kind, term] : std::views::zip(sums, terms)) kind.push_back(term);
   }
+  for (std::size_t i = 0; i < sums.size(); ++i) graph.output(sum_buffer(i, graph.name()), total(sums[i]));
 }
 
 void Optimizer::swap_averages() {
   if (!settings_.ema_decay) return;
-  for (const Parameters* model : models_) {
-    for (const Parameter& parameter : model->all()) {
-      const std::vector<std::string> names = state_of(parameter);
-      const Array weight = engine_->read(names[0]);
-      engine_->write(names[0], engine_->read(names[3]), parameter.buffer.axes);
-      engine_->write(names[3], weight, parameter.buffer.axes);
-    }
+  for (const Parameter* parameter : parameters_) {
+    const op::Input& own = parameter->buffer;
+    const std::string average = beside(*parameter, kAveragePrefix).buffer.name;
+    const Array weight = engine_->read(own.name);
+    engine_->write(own.name, engine_->read(average), own.axes);
+    engine_->write(average, weight, own.axes);
   }
 }
 
 void Optimizer::finish() {
   update_.clear();
   swap_averages();
-  engine_->release("gradient/");
+  engine_->release(kGradientPrefix);
   for (const std::string_view prefix : kStatePrefixes) engine_->release(prefix);
 }
 
@@ -216,6 +234,11 @@ Reading Optimizer::update(const std::vector<double>& learning_rates) {
   if (update_.empty()) prepare();
   for (const auto& program : update_) program->run();
   return engine_->start_reading(kNorm);
+}
+
+std::optional<Reading> Optimizer::found_rate() {
+  return rule_->found_rate().transform(
+      [&](const std::string& buffer) { return engine_->start_reading(buffer); });
 }
 
 }  // namespace brume

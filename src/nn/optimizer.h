@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +11,9 @@
 namespace brume {
 
 struct OptimizerSettings {
+  enum class Kind : std::uint8_t { AdamW, AdamW8Bit, Adafactor, Prodigy };
+
+  Kind kind = Kind::AdamW;
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
@@ -21,14 +24,22 @@ struct OptimizerSettings {
   std::uint64_t seed = 0;               // of the stochastic rounding
 };
 
-// AdamW with clipping and a moving average. Moments and averages have the type of their weights.
+class UpdateRule;
+struct StateBuffer;
+
+// Gathers gradients, clips them, applies an UpdateRule and keeps a moving average of the weights.
 class Optimizer {
  public:
   static constexpr std::string_view kAveragePrefix = "ema/";
-  static constexpr std::array<std::string_view, 3> kStatePrefixes{"first_moment/", "second_moment/",
-                                                                  kAveragePrefix};
+  static constexpr std::string_view kGradientPrefix = "gradient/";
+  // Of all its state but the weights.
+  static constexpr std::array<std::string_view, 4> kStatePrefixes{"first_moment/", "second_moment/",
+                                                                  "optimizer/", kAveragePrefix};
 
   Optimizer(Engine& engine, std::vector<const Parameters*> models, const OptimizerSettings& settings);
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  ~Optimizer();
 
   Footprint prepare();  // compiles the update ahead
 
@@ -36,15 +47,20 @@ class Optimizer {
   void start();  // afresh, from the weights that are in the engine
   void resume(const std::function<Array(const std::string&)>& read);  // from each buffer of state()
 
-  // Adds the backward pass of `loss` to its graph, with outputs that gather the gradients for update().
+  // Adds the backward pass of `loss` to its graph, with outputs that gather the gradients for update(). The
+  // buffer kLoss gathers the loss.
+  static constexpr auto kLoss = "gradient/loss";
   void add_gradients(Tensor loss) const;
 
   // Call before running such a graph: whether its gradients replace those gathered so far, or add to them.
   void begin_batch(bool first_of_step);
 
   // Takes one step, at a learning rate for each model, and returns the gradients' norm before clipping. If
-  // that is not finite, nothing changes.
+  // that or the loss is not finite, it returns no number, and nothing changes.
   Reading update(const std::vector<double>& learning_rates);
+
+  // What the rule multiplies those rates by, if it finds that out by itself.
+  [[nodiscard]] std::optional<Reading> found_rate();
 
   // Every buffer that an exact resume needs, the weights among them, in the resident layout.
   [[nodiscard]] TensorTypes state() const;
@@ -58,14 +74,17 @@ class Optimizer {
 
  private:
   [[nodiscard]] TensorType gradient_type(const Parameter& parameter) const;
-  [[nodiscard]] std::vector<std::string> state_of(const Parameter& parameter) const;
+  [[nodiscard]] std::vector<StateBuffer> state_of(const Parameter& parameter) const;
+  [[nodiscard]] std::vector<StateBuffer> all_state() const;
   void build_scalars(Graph& graph) const;
   void build_update(Graph& graph, const Parameters& model, std::size_t first) const;
   void clear_gradients();
 
   Engine* engine_;
   std::vector<const Parameters*> models_;
+  std::vector<const Parameter*> parameters_;  // of all of them
   OptimizerSettings settings_;
+  std::unique_ptr<UpdateRule> rule_;
   std::vector<std::unique_ptr<Program>> update_;
 };
 

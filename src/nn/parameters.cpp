@@ -31,6 +31,11 @@ Array initial_values(const ParameterSpec& spec, Random random) {
 
 }  // namespace
 
+Tensor Parameter::operator()(Graph& graph) const {
+  const Tensor held = graph.input(buffer, type);
+  return buffer.streamed ? graph.add(op::Offload{.to_host = false}, {held}, type) : held;
+}
+
 Tensor Parameter::operator()(Graph& graph, DType dtype) const {
   if (type.dtype != DType::U8) return (*this)(graph).to(dtype);
   const Tensor codes = (*this)(graph);
@@ -65,7 +70,15 @@ void Parameter::load(Engine& engine, const StoredTensors& stored) const {
         "Tensor {} of {} holds NaN or infinity. The file is damaged, or comes from a run that "
         "diverged: use another copy.",
         name, stored.where);
-  write(engine, to_resident(values));
+  if (!buffer.streamed) {
+    write(engine, to_resident(values));
+    return;
+  }
+  // The engine may keep it for longer than `stored` lives.
+  const auto fetch = [self = *this, read = stored.read] {
+    return self.to_resident(read(self.name).to(self.type.dtype));
+  };
+  engine.write_streamed(buffer.name, fetch, buffer.axes);
 }
 
 Array Parameter::to_resident(const Array& stored) const {

@@ -46,7 +46,7 @@ struct Parameter {
   std::vector<Adapter> adapters;
 
   // Its tensor in a graph: as it is held, or as floats of a type.
-  Tensor operator()(Graph& graph) const { return graph.input(buffer, type); }
+  Tensor operator()(Graph& graph) const;
   Tensor operator()(Graph& graph, DType dtype) const;
 
   void write(Engine& engine, const Array& resident) const;       // of any float type

@@ -52,7 +52,7 @@ TrainingResult train_small_unet(Engine& engine, const TrainingSettings& settings
   std::vector<Reading> losses;  // read only at the end, while later steps have replaced their buffer
   for (Index number = 0; number < 3; ++number) {
     losses.push_back(
-        step(random_batch(number), {{"text", Random(0, "text", number).normal(text)}}, true).at("loss"));
+        step(random_batch(number), {{"text", Random(0, "text", number).normal(text)}}).at("loss"));
     std::ignore = optimizer.update({1e-3});
   }
   for (const Reading& loss : losses) result.losses.push_back(loss.get().values<float>()[0]);

@@ -59,7 +59,7 @@ class Trainee {
     }
     return wait_for((*step_)(objective_.mix(channels_last(batch("latents")), channels_last(batch("noise")),
                                             batch("timesteps").to_vector<double>()),
-                             conditioning, true));
+                             conditioning));
   }
 
   float update() { return optimizer_->update({1e-3, 1e-3, 1e-3}).get().values<float>()[0]; }

@@ -1,7 +1,7 @@
 #include "engine/native/buffer.h"
 
-#include <algorithm>
-#include <cstring>
+#include <atomic>
+#include <tuple>
 
 #include "engine/native/packing.h"
 #include "engine/native/pages.h"
@@ -30,13 +30,23 @@ std::byte* Buffer::arranged(const std::shared_ptr<const Packing>& packing) {
   return elements_.get();
 }
 
+void Buffer::take_back() {
+  if (elements_.use_count() > 1) {
+    std::shared_ptr<std::byte> own = allocate_pages(bytes());
+    copy_bytes({elements_.get(), static_cast<std::size_t>(bytes())}, own.get());
+    elements_ = std::move(own);
+  }
+  std::atomic_thread_fence(std::memory_order_acquire);  // after the last borrower's reads
+}
+
 void Buffer::assign(const Array& values) {
-  constexpr Index kPiece = 2 << 20;  // so that the threads share the page faults
-  std::byte* to = arranged();
-  const std::byte* from = values.bytes().data();
-  const Index bytes = type_.bytes();
-#pragma omp parallel for if (bytes > kPiece)
-  for (Index at = 0; at < bytes; at += kPiece) std::memcpy(to + at, from + at, std::min(kPiece, bytes - at));
+  take_back();
+  copy_bytes(values.bytes(), arranged());
+}
+
+Array Buffer::lend() {
+  std::ignore = arranged();
+  return {type_, elements_};
 }
 
 Array Buffer::copy() const {

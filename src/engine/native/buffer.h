@@ -18,6 +18,10 @@ class Buffer {
   void assign(const Array& values);  // of its own type
   [[nodiscard]] Array copy() const;
 
+  // The elements themselves. Call take_back() before changing them: it moves to a copy if they are still out.
+  [[nodiscard]] Array lend();
+  void take_back();
+
  private:
   TensorType type_;
   std::shared_ptr<std::byte> elements_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/overloaded.h"
+#include "engine/native/pages.h"
 
 namespace brume::native {
 namespace {
@@ -130,7 +131,9 @@ void Lowering::lower_node() {
   };
   std::visit(Overloaded{
                  [&](const op::Input& op) {
-                   from_slot({.kind = Slot::Kind::Input, .type = type, .buffer = op.name});
+                   from_slot({.kind = op.streamed ? Slot::Kind::Streamed : Slot::Kind::Input,
+                              .type = type,
+                              .buffer = op.name});
                  },
                  [&](const op::Fill& op) { set_result(0, Expression::of(op.value, type.dtype)); },
                  [&](const op::Table& op) { from_table(op.values); },
@@ -142,7 +145,7 @@ void Lowering::lower_node() {
                  [&](const op::Map& op) { lower_map(op.function); },
                  [&](const op::Annotate&) { pass_on(); },
                  [&](const op::Barrier&) { pass_on(); },
-                 [&](const op::Offload&) { pass_on(); },
+                 [&](const op::Offload&) { lower_offload(); },
                  [&](const op::Reshape&) {
                    rearrange(0, [&](const View& view) { return view.reshaped(type.shape); });
                  },
@@ -196,6 +199,18 @@ void Lowering::lower_concat(int axis) {
   }
 }
 
+// All memory is the host's, so only a streamed input has anywhere to come from.
+void Lowering::lower_offload() {
+  const Expression::Ptr value = values_.at(results_[0].node().operands[0]);
+  if (!value->view || plan_->slots[value->view->slot].kind != Slot::Kind::Streamed) {
+    set_result(0, value);
+    return;
+  }
+  const View to = result(0, value->view->dtype);
+  plan_->steps.push_back(
+      {{*value->view}, {to}, [to](const Frame& frame) { copy_bytes(frame.fetch().bytes(), frame.at(to)); }});
+}
+
 void Lowering::rearrange(int output, const Rearrangement& rearrangement) {
   const Tensor x = results_[output].node().operands[0];
   Expression::Ptr value = rearranged(values_.at(x), rearrangement);
@@ -219,7 +234,7 @@ void Lowering::publish(const std::string& name, Tensor x) {
     add_store(*plan_, Expression::of(view), copy);
     view = copy;
   }
-  plan_->slots[view.slot] = {.kind = Slot::Kind::Output, .type = x.type(), .buffer = name};
+  plan_->slots[view.slot] = {.kind = Slot::Kind::Output, .type = x.type(), .buffer = name, .node = id_};
 }
 
 }  // namespace brume::native

@@ -47,6 +47,7 @@ class Lowering {
   void lower_node();
   void lower_map(Function function);
   void lower_concat(int axis);
+  void lower_offload();
   void rearrange(int output, const Rearrangement& rearrangement);
   void store(Tensor x);
   void settle(Tensor x);

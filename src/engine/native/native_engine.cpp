@@ -1,10 +1,16 @@
 #include "engine/native/native_engine.h"
 
+#include <future>
 #include <map>
+#include <mutex>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "base/phase.h"
+#include "engine/hosts.h"
+#include "engine/memory.h"
 #include "engine/native/buffer.h"
 #include "engine/native/lowering.h"
 #include "engine/native/pages.h"
@@ -43,48 +49,116 @@ class Arena {
 class Buffers {
  public:
   Buffer& existing(const std::string& name) {
-    const auto found = all.find(name);
-    if (found == all.end()) fail("The engine has no buffer named {}.", name);
+    const auto found = all_.find(name);
+    if (found == all_.end()) fail("The engine has no buffer named {}.", name);
     return found->second;
   }
 
   Buffer& of_type(const std::string& name, const TensorType& type) {
-    Buffer& buffer = all.try_emplace(name, type).first->second;
-    if (buffer.type() != type) buffer = Buffer(type);
-    return buffer;
+    const auto found = all_.find(name);
+    return found != all_.end() && found->second.type() == type ? found->second : zeros(name, type);
   }
 
-  std::map<std::string, Buffer, std::less<>> all;
+  Buffer& zeros(const std::string& name, const TensorType& type) {
+    const std::scoped_lock lock(mutex_);
+    return all_.insert_or_assign(name, Buffer(type)).first->second;
+  }
+
+  void release(std::string_view prefix) {
+    const auto has_prefix = [&](const auto& entry) { return entry.first.starts_with(prefix); };
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(all_, has_prefix);
+    std::erase_if(streamed, has_prefix);
+  }
+
+  [[nodiscard]] std::map<std::string, Index> sizes() const {
+    const std::scoped_lock lock(mutex_);
+    std::map<std::string, Index> sizes;
+    for (const auto& [name, buffer] : all_) sizes[name] = buffer.type().bytes();
+    return sizes;
+  }
+
+  std::map<std::string, std::function<Array()>> streamed;
+
+ private:
+  std::map<std::string, Buffer, std::less<>> all_;
+  mutable std::mutex mutex_;  // for sizes(), which other threads call
+};
+
+// What an engine's programs have in common.
+struct Shared {
+  Buffers buffers;
+  Arena arena;
+  Hosts* hosts = nullptr;
+  std::vector<std::string> to_sum;  // prefixes of the next program's outputs
 };
 
 class NativeProgram final : public Program {
  public:
-  NativeProgram(Plan plan, Buffers& buffers, Arena& arena)
-      : plan_(std::move(plan)), buffers_(&buffers), arena_(&arena) {
+  NativeProgram(Plan plan, Shared& shared) : plan_(std::move(plan)), shared_(&shared) {
     frame_.slots.resize(plan_.slots.size());
-    arena_->add_user(plan_.arena_bytes);
+    for (const Step& step : plan_.steps)
+      for (const View& view : step.reads)
+        if (view.slot >= 0 && plan_.slots[view.slot].kind == Slot::Kind::Streamed)
+          fetches_.push_back(plan_.slots[view.slot].buffer);
+    shared_->arena.add_user(plan_.arena_bytes);
   }
-  ~NativeProgram() override { arena_->remove_user(plan_.arena_bytes); }
+  ~NativeProgram() override { shared_->arena.remove_user(plan_.arena_bytes); }
 
   void run() override {
+    for (const Slot& slot : plan_.slots)  // first, since an input may be the same buffer
+      if (slot.kind == Slot::Kind::Output) shared_->buffers.of_type(slot.buffer, slot.type).take_back();
     for (std::size_t i = 0; i < plan_.slots.size(); ++i) frame_.slots[i] = address_of(plan_.slots[i]);
+
+    std::size_t fetched = 0;
+    std::future<Array> ahead = start_fetch(fetched);
+    frame_.fetch = [&] {
+      Array values = ahead.get();
+      ahead = start_fetch(++fetched);
+      return values;
+    };
+
+    const std::vector<std::string> prefixes = std::exchange(shared_->to_sum, {});
+    const std::vector sums =
+        prefixes.empty() ? std::vector<FinishedOutput>{} : finished_outputs(plan_, prefixes);
+    auto next_sum = sums.begin();
     const FlushDenormals flush;
-    for (const Step& step : plan_.steps) step.run(frame_);
+    for (const auto& [number, step] : std::views::enumerate(plan_.steps)) {
+      step.run(frame_);
+      if (number % kStepsInBeat == 0) note_progress();
+      for (; next_sum != sums.end() && next_sum->step <= number; ++next_sum) {
+        const TensorType& type = plan_.slots[next_sum->slot].type;
+        shared_->hosts->start_sum(type.dtype,
+                                  {frame_.slots[next_sum->slot], static_cast<std::size_t>(type.bytes())});
+      }
+    }
+    if (!sums.empty()) shared_->hosts->finish_sums();
   }
 
   [[nodiscard]] Footprint footprint() const override {
     Footprint footprint{.scratch = plan_.arena_bytes};
     for (const Slot& slot : plan_.slots)
-      if (!slot.buffer.empty()) footprint.buffers[slot.buffer] = slot.type.bytes();
+      if (!slot.buffer.empty() && slot.kind != Slot::Kind::Streamed)
+        footprint.buffers[slot.buffer] = slot.type.bytes();
     return footprint;
   }
 
  private:
+  static constexpr Index kStepsInBeat = 256;
+
+  [[nodiscard]] std::future<Array> start_fetch(std::size_t number) const {
+    if (number == fetches_.size()) return {};
+    const auto found = shared_->buffers.streamed.find(fetches_[number]);
+    if (found == shared_->buffers.streamed.end())
+      fail("The engine streams nothing named {}.", fetches_[number]);
+    return std::async(std::launch::async, std::cref(found->second));
+  }
+
   std::byte* address_of(const Slot& slot) {
-    if (slot.kind == Slot::Kind::Scratch) return arena_->start() + slot.offset;
+    if (slot.kind == Slot::Kind::Scratch) return shared_->arena.start() + slot.offset;
     if (slot.kind == Slot::Kind::Table) return slot.table.bytes().data();
-    if (slot.kind == Slot::Kind::Output) return buffers_->of_type(slot.buffer, slot.type).arranged();
-    Buffer& buffer = buffers_->existing(slot.buffer);
+    if (slot.kind == Slot::Kind::Streamed) return nullptr;
+    Buffer& buffer = shared_->buffers.existing(slot.buffer);
     if (buffer.type() != slot.type)
       fail("The buffer {} is {}, but a program reads it as {}.", slot.buffer, to_string(buffer.type()),
            to_string(slot.type));
@@ -93,13 +167,14 @@ class NativeProgram final : public Program {
 
   Plan plan_;
   Frame frame_;
-  Buffers* buffers_;
-  Arena* arena_;
+  std::vector<std::string> fetches_;  // in the order of the steps
+  Shared* shared_;
 };
 
 class NativeEngine final : public Engine {
  public:
-  explicit NativeEngine(const NativeSettings& settings) : target_{.cpu = detect_cpu()} {
+  explicit NativeEngine(const NativeSettings& settings)
+      : target_{.cpu = detect_cpu()}, shared_{.hosts = settings.hosts} {
     target_.bfloat16 = settings.bfloat16.value_or(target_.cpu.multiplies_bfloat16);
   }
 
@@ -109,36 +184,49 @@ class NativeEngine final : public Engine {
                        target_.bfloat16 ? "" : ", all arithmetic in float32");
   }
 
+  [[nodiscard]] HostShare share() const override {
+    return shared_.hosts != nullptr ? HostShare{shared_.hosts->count(), shared_.hosts->rank()} : HostShare{};
+  }
+
   std::unique_ptr<Program> compile(const Graph& graph) override {
-    return std::make_unique<NativeProgram>(lower(graph, target_), buffers_, arena_);
+    return std::make_unique<NativeProgram>(lower(graph, target_), shared_);
   }
 
   void write(const std::string& name, const Array& values, const AxisNames& /*axes*/) override {
-    buffers_.of_type(name, values.type()).assign(values);
+    shared_.buffers.of_type(name, values.type()).assign(values);
   }
 
   void write_zeros(const std::string& name, const TensorType& type, const AxisNames& /*axes*/) override {
-    buffers_.all.insert_or_assign(name, Buffer(type));
+    shared_.buffers.zeros(name, type);
+  }
+
+  void write_streamed(const std::string& name, const std::function<Array()>& fetch,
+                      const AxisNames& /*axes*/) override {
+    shared_.buffers.streamed[name] = fetch;
+  }
+
+  void sum_next(const std::vector<std::string>& prefixes) override {
+    if (shared_.hosts != nullptr) shared_.to_sum = prefixes;
   }
 
   Reading start_reading(const std::string& name) override {
-    return {[] { return true; }, [values = buffers_.existing(name).copy()] { return values; }};
+    return {[] { return true; }, [values = shared_.buffers.existing(name).copy()] { return values; }};
   }
 
-  void release(std::string_view prefix) override {
-    std::erase_if(buffers_.all, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  std::vector<Loan> lend(const std::string& name, Index turn) override {
+    if (turn % share().count != share().index) return {};
+    const Array values = shared_.buffers.existing(name).lend();
+    return {{Shape(values.shape().size()), values.type(), false, [values] { return values; }}};
   }
 
-  [[nodiscard]] MemoryUse memory() const override {
-    MemoryUse use;
-    for (const auto& [name, buffer] : buffers_.all) use.buffers += buffer.bytes();
-    return use;
-  }
+  void release(std::string_view prefix) override { shared_.buffers.release(prefix); }
+
+  [[nodiscard]] MemoryUse memory() const override { return {total_bytes({live_buffers()})}; }
+  [[nodiscard]] std::map<std::string, Index> live_buffers() const override { return shared_.buffers.sizes(); }
 
  private:
   Target target_;
-  Buffers buffers_;
-  Arena arena_;
+  Shared shared_;
 };
 
 }  // namespace

@@ -7,10 +7,13 @@
 
 namespace brume {
 
+class Hosts;
+
 struct NativeSettings {
   // Whether bfloat16 values between operations are stored and multiplied as such, or widened to float32.
   // Unset, they are widened on processors without bfloat16 products, where that is faster.
   std::optional<bool> bfloat16;
+  Hosts* hosts = nullptr;  // if there are several; it must outlive the engine
 };
 
 // The CPU engine: oneDNN for products and convolutions, Highway kernels for the rest, on all cores.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <new>
 
 namespace brume::native {
@@ -23,6 +24,13 @@ std::shared_ptr<std::byte> allocate_pages(Index bytes) {
       static_cast<std::byte*>(mapping) + (-reinterpret_cast<std::uintptr_t>(mapping) % kHugePage);
   madvise(start, bytes, MADV_HUGEPAGE);
   return {start, [=](std::byte*) { munmap(mapping, length); }};
+}
+
+void copy_bytes(std::span<const std::byte> from, std::byte* to) {
+  constexpr Index kPiece = 2 << 20;  // so that the threads share the page faults
+  const Index bytes = std::ssize(from);
+#pragma omp parallel for if (bytes > kPiece)
+  for (Index at = 0; at < bytes; at += kPiece) std::memcpy(to + at, &from[at], std::min(kPiece, bytes - at));
 }
 
 }  // namespace brume::native

@@ -46,6 +46,21 @@ View Plan::add_slot(Slot slot) {
   return View::dense(static_cast<int>(slots.size()) - 1, slots.back().type);
 }
 
+std::vector<FinishedOutput> finished_outputs(const Plan& plan, const std::vector<std::string>& prefixes) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
+  std::vector<FinishedOutput> outputs;
+  for (int i = 0; const Slot& slot : plan.slots) {
+    const auto is_prefix = [&](const std::string& prefix) { return slot.buffer.starts_with(prefix); };
+    if (slot.kind == Slot::Kind::Output && std::ranges::any_of(prefixes, is_prefix))
+      outputs.emplace_back(i, lifetimes[i].last);
+    ++i;
+  }
+  std::ranges::sort(outputs, {}, [&](const FinishedOutput& output) {
+    return std::tie(plan.slots[output.slot].node, plan.slots[output.slot].buffer);
+  });
+  return outputs;
+}
+
 void drop_idle_steps(Plan& plan) {
   std::set<int> read_later;
   const auto is_needed = [&](const View& written) {

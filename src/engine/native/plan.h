@@ -15,19 +15,21 @@ struct Packing;  // a layout of oneDNN's
 
 // A block of memory that steps read and write.
 struct Slot {
-  enum class Kind : std::uint8_t { Scratch, Input, Output, Table };
+  enum class Kind : std::uint8_t { Scratch, Input, Streamed, Output, Table };
 
   Kind kind = Kind::Scratch;
   TensorType type;
-  std::string buffer;                      // Input and Output: the engine's name for it
+  std::string buffer;                      // all but Scratch and Table: the engine's name for it
   std::shared_ptr<const Packing> packing;  // Input: the layout that its reader wants, unless row-major
   Array table;                             // Table
   Index offset = 0;                        // Scratch: in the arena
+  int node = 0;                            // Output: its place in the graph
 };
 
 // The addresses of a plan's slots during one run.
 struct Frame {
   std::vector<std::byte*> slots;
+  std::function<Array()> fetch;  // the next streamed input that a step reads
 
   // Null for a view of nothing.
   template <class T = std::byte>
@@ -53,6 +55,15 @@ struct Plan {
   View add_slot(Slot slot);
   View add_scratch(const TensorType& type) { return add_slot({.type = type}); }
 };
+
+// The outputs whose names start with one of `prefixes`, in the graph's order, with the last step that touches
+// each.
+struct FinishedOutput {
+  int slot;
+  Index step;
+};
+[[nodiscard]] std::vector<FinishedOutput> finished_outputs(const Plan& plan,
+                                                           const std::vector<std::string>& prefixes);
 
 // Removes the steps whose results nothing reads.
 void drop_idle_steps(Plan& plan);

@@ -114,8 +114,8 @@ Executable Compiler::compile(const Graph& graph) const {
   Lowered lowered = lower(graph, target_);
   Executable result{std::move(lowered.inputs), std::move(lowered.outputs)};
   for (const auto* ports : {&result.inputs, &result.outputs})
-    for (const auto& [buffer, type, sharding] : *ports)
-      result.footprint.buffers[buffer] = placement_.mesh.shard_type(type, sharding).bytes();
+    for (const auto& [buffer, type, sharding, on_host] : *ports)
+      if (!on_host) result.footprint.buffers[buffer] = placement_.mesh.shard_type(type, sharding).bytes();
 
   const bool as_tuple = target_.platform == Platform::Tpu && result.inputs.size() > kMostTpuArguments;
   const std::string options = compile_options(placement_.chips, flags_, as_tuple);

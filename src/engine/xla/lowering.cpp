@@ -30,6 +30,7 @@ std::string port_attributes(const Port& port, const Mesh& mesh, bool of_batch, s
     more += std::format("{}sdy.sharding = #sdy.sharding{}", more.empty() ? "" : ", ",
                         sharding_text(port.sharding, of_batch ? "" : "p1"));
   }
+  if (port.on_host) more += std::format(R"({}mhlo.memory_kind = "pinned_host")", more.empty() ? "" : ", ");
   return std::format("{} {{{}}}", type_text(port.type), more);
 }
 
@@ -60,9 +61,10 @@ Lowered lower(const Graph& graph, const Target& target) {
   Module& module = lowering.module();
   std::vector<std::string> arguments;
   const auto outputs = lowering.run(graph, [&](const Node& node) {
-    const auto& [name, axes, constant] = std::get<op::Input>(node.op);
+    const auto& [name, axes, constant, streamed] = std::get<op::Input>(node.op);
     const Port& port =
-        lowered.inputs.emplace_back(name, node.types[0], mesh.sharding_of(node.types[0].shape, axes));
+        lowered.inputs.emplace_back(name, node.types[0], mesh.sharding_of(node.types[0].shape, axes),
+                                    streamed && target.platform != Platform::Cpu);
     const Value value = module.argument(port.type);
     arguments.push_back(value.name + ": " + port_attributes(port, mesh, names_batch(axes), aliases[name]));
     return value;

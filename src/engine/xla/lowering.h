@@ -23,6 +23,7 @@ struct Port {
   std::string buffer;
   TensorType type;
   Sharding sharding;
+  bool on_host = false;  // in the pinned memory of each device's host
 };
 
 struct Lowered {

@@ -7,6 +7,8 @@
 
 namespace brume {
 
+class Hosts;
+
 enum class Platform : std::uint8_t { Cpu, Gpu, Tpu };
 
 struct AttentionSettings {
@@ -39,6 +41,7 @@ struct XlaSettings {
   AttentionSettings attention;
   Precision precision = Precision::Highest;
   bool deterministic = false;
+  Hosts* hosts = nullptr;     // if there are several; it must outlive the engine
   std::optional<Path> cache;  // a folder of compiled programs
 };
 

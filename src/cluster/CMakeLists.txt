@@ -1,0 +1,1 @@
+brume_layer(cluster USES engine config)
