@@ -1,14 +1,19 @@
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "base/error.h"
 #include "engine/conformance.h"
 #include "engine/reference.h"
+#include "engine/xla/discovery.h"
+#include "support/engines.h"
 #include "support/expect.h"
 
 namespace brume::testing {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::Pair;
 
 TEST_P(Conformance, OutputsReplaceInputsOnlyAfterTheyAreRead) {
   Graph graph;
@@ -75,6 +80,47 @@ TEST_P(Conformance, AMissingOrMisshapenBufferIsAnError) {
   engine_->release("model/");
   EXPECT_EQ(engine_->memory().buffers, 0);
   EXPECT_THROW(program->run(), Error);
+}
+
+TEST_P(Conformance, ALoanKeepsItsValuesForAnotherThreadWhateverBecomesOfTheBuffer) {
+  Graph graph;
+  const Tensor x = graph.input("x", {dtype_, {100'000}});
+  graph.output("x", x * 2 + 1);
+  engine_->write_zeros("x", x.type());
+  const auto program = engine_->compile(graph);
+  std::vector<Loan> loans;
+  for (Index turn = 0; turn < 3; ++turn) {
+    program->run();
+    loans.append_range(engine_->lend("x", turn));
+  }
+  EXPECT_THAT(engine_->live_buffers(), ElementsAre(Pair("x", x.type().bytes())));
+  engine_->release("x");
+  const auto last_values = [&] {
+    std::vector<float> values;
+    for (const Loan& loan : loans) values.push_back(loan.get().to_vector<float>().back());
+    return values;
+  };
+  EXPECT_THAT(std::async(std::launch::async, last_values).get(), ElementsAre(1, 3, 7));
+}
+
+TEST(StreamedBuffers, StayOnTheHostUntilAProgramWantsThemOnTheDevice) {
+  XlaSettings settings = xla_under_test();
+  if (settings.platform == Platform::Cpu) {  // its plugin has both kinds of memory too
+    settings.plugin = xla::find_plugin(Platform::Cpu);
+    settings.platform = Platform::Tpu;
+  }
+  const auto engine = make_xla_engine(settings);
+  const Array values = Array::of<float>({3}, {1, 2, 3});
+  engine->write_streamed("w", [&] { return values; }, {});
+  EXPECT_EQ(engine->memory().buffers, 0);
+  EXPECT_THAT(engine->read("w").to_vector<float>(), ElementsAre(1, 2, 3));
+  for (const bool streamed : {true, false, true}) {
+    Graph graph;
+    graph.output("y", graph.input({.name = "w", .streamed = streamed}, values.type()) * 2);
+    engine->compile(graph)->run();
+    EXPECT_THAT(engine->read("y").to_vector<float>(), ElementsAre(2, 4, 6));
+    EXPECT_EQ(engine->live_buffers().contains("w"), !streamed);
+  }
 }
 
 }  // namespace

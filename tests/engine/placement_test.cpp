@@ -24,6 +24,16 @@ std::vector<xla::Chip> slices_of(const Shape& grid, Index slices = 1) {
   return chips;
 }
 
+// Each host has a square of four chips, as on a TPU pod.
+std::vector<xla::Chip> pod_of(const Shape& grid, Index slices = 1) {
+  std::vector<xla::Chip> chips = slices_of(grid, slices);
+  for (xla::Chip& chip : chips) {
+    const Shape& at = chip.coordinates;
+    chip.host = (((chip.slice * grid[2]) + at[2]) * grid[1] + (at[1] / 2)) * grid[0] + (at[0] / 2);
+  }
+  return chips;
+}
+
 // The most links between a chip and the next along a mesh axis, and back from the last to the first.
 Index longest_hop(const xla::Placement& placement, MeshAxis axis) {
   Index longest = 0;
@@ -60,6 +70,51 @@ TEST(Placement, UsesEveryChipOnceAndCrossesSlicesOnlyAlongTheDcnAxis) {
     }
     EXPECT_EQ(ids.size(), 32);
   }
+}
+
+TEST(Placement, GivesEachHostOfAPodItsShareOfTheRows) {
+  for (const Shape& grid : {Shape{4, 4, 1}, {4, 8, 1}, {2, 2, 4}, {4, 4, 4}}) {
+    for (const Mesh::Sizes& sizes : {Mesh::Sizes{-1, 1, 1, 1},
+                                     {1, -1, 1, 1},
+                                     {-1, 4, 1, 1},
+                                     {1, -1, 1, 4},
+                                     {-1, 2, 2, 1},
+                                     {1, -1, 4, 2}}) {
+      const xla::Placement placement = xla::place({sizes}, pod_of(grid, 2));
+      const Mesh& mesh = placement.mesh;
+      SCOPED_TRACE(to_string(grid) + mesh.describe());
+      const Shape batch{mesh.batch_parts()};
+      std::set<Index> ids;
+      for (Index device = 0; const xla::Chip& chip : placement.chips) {
+        ids.insert(chip.id);
+        const HostShare share = placement.share_of(chip.host);
+        const Index row = mesh.shard_origin(batch, mesh.sharding_of(batch, {"batch"}), device++)[0];
+        ASSERT_EQ(row * share.count / batch[0], share.index);
+        ASSERT_EQ(placement.mesh_of(chip.host).batch_parts() * share.count, batch[0]);
+      }
+      EXPECT_EQ(std::ssize(ids), mesh.devices());
+    }
+  }
+}
+
+TEST(Placement, KeepsWholeAxesOfAPodWhereTheRowsAllowIt) {
+  const xla::Placement placement = xla::place({{1, 4, 1, 4}}, pod_of({4, 4, 1}));
+  EXPECT_THAT(placement.mesh_of(0).sizes, ElementsAre(1, 2, 1, 2));
+  EXPECT_EQ(placement.share_of(0).count, 2);
+}
+
+TEST(Placement, RefusesHostsThatCannotShareABatch) {
+  const auto placing = [](const MeshRequest& request, const std::vector<xla::Chip>& chips) {
+    return [=] { std::ignore = xla::place(request, chips); };
+  };
+  EXPECT_TRUE(refuses(placing({{-1, 1, 1, 1}, {1, 2, 1, 1}}, pod_of({2, 2, 1}, 2)),
+                      {"Try ici_data_parallelism=1 ici_fsdp_parallelism=4."}));
+  std::vector<xla::Chip> cards;
+  for (Index id = 0; id < 12; ++id) cards.push_back({.id = id, .host = id / 4});
+  EXPECT_TRUE(refuses(placing({{-1, 1, 1, 3}}, cards), {"product (3)", "4 devices"}));
+  std::vector<xla::Chip> uneven = pod_of({2, 2, 2});
+  uneven.pop_back();
+  EXPECT_TRUE(refuses(placing({}, uneven), {"same number of devices", "3, 4"}));
 }
 
 TEST(Mesh, ThatDoesNotFitIsRefusedWithOneThatDoes) {

@@ -96,6 +96,19 @@ TEST(ShardedBuffers, ReadBackWholeAndFollowTheProgramsAxes) {
   EXPECT_EQ(relative_error(engine->read("x"), values), 0);
 }
 
+TEST(ShardedBuffers, LendEachPartOnce) {
+  const auto engine = make_xla_engine(xla_on_mesh({2, 2, 1, 1}));
+  const Array values = Random(0, "values").normal({2, 5});
+  engine->write("x", values, {"embed", ""});
+  const std::vector<Loan> loans = engine->lend("x", 1);
+  ASSERT_EQ(loans.size(), 2);
+  for (Index row = 0; const Loan& loan : loans) {
+    EXPECT_EQ(loan.origin, (Shape{row, 0}));
+    EXPECT_EQ(loan.type.shape, (Shape{1, 5}));
+    EXPECT_EQ(loan.get().to_vector<float>(), values.row(row++).to_vector<float>());
+  }
+}
+
 TEST(ShardedBuffers, AreRoundedWithTheRandomBitsOfOneDevice) {
   const auto update = [](const Mesh::Sizes& sizes) {
     const auto engine = make_xla_engine(xla_on_mesh(sizes));

@@ -2,36 +2,21 @@
 //   STAND_IN_CPU_PLUGIN   the library that does the work
 //   STAND_IN_KIND         "TPU v5 lite"
 //   STAND_IN_GRID         "x y z slices"
+//   STAND_IN_HOST         "number count", for one of several hosts, which has an equal run of the chips
 //   STAND_IN_MEMORY       the bytes of a chip
 //   STAND_IN_START_ERROR  fails to start, with this message
 //   STAND_IN_RUN_ERROR    runs out of memory, with this message
 #include <dlfcn.h>
-#include <pjrt_c_api.h>
 
-#include <array>
-#include <cstdlib>
 #include <map>
-#include <print>
-#include <sstream>
-#include <string>
-#include <string_view>
 #include <vector>
 
+#include "stand_in.h"
+
+namespace stand_in {
 namespace {
 
-const PJRT_Api* cpu = nullptr;
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-std::array<std::int64_t, 4> grid() {
-  std::array<std::int64_t, 4> sizes{};
-  std::istringstream text{std::string(variable("STAND_IN_GRID"))};
-  for (std::int64_t& size : sizes) text >> size;
-  return sizes;
-}
+std::array<std::int64_t, 4> grid() { return numbers_in<4>("STAND_IN_GRID"); }
 
 // The one error of its own that can be pending.
 struct {
@@ -65,7 +50,7 @@ PJRT_Error* create_client(PJRT_Client_Create_Args* args) {
 PJRT_Error* describe_chip(PJRT_DeviceDescription_Attributes_Args* args) {
   struct Chip {
     std::array<std::int64_t, 3> coordinates;
-    std::array<PJRT_NamedValue, 3> attributes;
+    std::array<PJRT_NamedValue, 4> attributes;
   };
   static std::map<int, Chip> chips;
   PJRT_DeviceDescription_Id_Args which{PJRT_DeviceDescription_Id_Args_STRUCT_SIZE, nullptr,
@@ -74,13 +59,14 @@ PJRT_Error* describe_chip(PJRT_DeviceDescription_Attributes_Args* args) {
   const auto [x, y, z, slices] = grid();
   Chip& chip = chips[which.id];
   chip.coordinates = {which.id % x, which.id / x % y, which.id / x / y % z};
-  chip.attributes = {number("coords", 0), number("core_on_chip", 0),
-                     number("slice_index", which.id / x / y / z)};
+  const std::int64_t slice = which.id / x / y / z;
+  chip.attributes = {number("coords", 0), number("core_on_chip", 0), number("slice_index", slice),
+                     number("partition_index", slice)};  // the same, as GPUs call it
   chip.attributes[0].type = PJRT_NamedValue_kInt64List;
   chip.attributes[0].int64_array_value = chip.coordinates.data();
   chip.attributes[0].value_size = chip.coordinates.size();
   args->attributes = chip.attributes.data();
-  args->num_attributes = slices > 1 ? 3 : 2;
+  args->num_attributes = slices > 1 ? 4 : 2;
   return nullptr;
 }
 
@@ -169,13 +155,16 @@ void add_topologies(PJRT_Api& api) {
 }
 
 }  // namespace
+}  // namespace stand_in
 
 extern "C" const PJRT_Api* GetPjrtApi() {  // NOLINT(readability-identifier-naming): the interface's name
+  using namespace stand_in;
   void* library = dlopen(std::string(variable("STAND_IN_CPU_PLUGIN")).c_str(), RTLD_NOW | RTLD_LOCAL);
   cpu = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"))();
   static PJRT_Api api = *cpu;
   add_errors(api);
   add_chips(api);
   add_topologies(api);
+  add_hosts(api);
   return &api;
 }

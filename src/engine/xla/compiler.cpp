@@ -1,7 +1,10 @@
 #include "engine/xla/compiler.h"
 
+#include <algorithm>
 #include <fstream>
+#include <ranges>
 
+#include "base/digest.h"
 #include "base/environment.h"
 #include "base/progress.h"
 #include "engine/xla/compile_options.h"
@@ -34,10 +37,13 @@ std::vector<Chip> chips_of(const Plugin& plugin, Platform platform,
     Chip& chip = chips.emplace_back(
         plugin.call(&PJRT_Api::PJRT_DeviceDescription_Id, {.device_description = device}).id,
         std::string(kind.device_kind, kind.device_kind_size));
+    chip.host = plugin.call(&PJRT_Api::PJRT_DeviceDescription_ProcessIndex, {.device_description = device})
+                    .process_index;
     if (platform == Platform::Cpu) chip.kind = "CPU";
-    if (platform != Platform::Tpu) continue;
     const NamedValues attributes = attributes_of(plugin, device);
-    chip.slice = value_or(attributes, "slice_index", Index{0});
+    chip.slice =
+        value_or(attributes, platform == Platform::Gpu ? "partition_index" : "slice_index", Index{0});
+    if (platform != Platform::Tpu) continue;
     chip.coordinates = value_or(attributes, "coords", Shape{});
     chip.coordinates.push_back(value_or(attributes, "core_on_chip", Index{0}));
   }
@@ -92,15 +98,19 @@ std::string cache_context(const Plugin& plugin, PJRT_Client* client, Platform pl
 }  // namespace
 
 Compiler::Compiler(const Plugin& plugin, const XlaSettings& settings, PJRT_Client* client,
-                   PJRT_TopologyDescription* topology, const std::vector<PJRT_DeviceDescription*>& devices)
+                   PJRT_TopologyDescription* topology, const std::vector<PJRT_DeviceDescription*>& devices,
+                   Peers* peers)
     : plugin_(&plugin),
       client_(client),
       topology_(topology),
+      peers_(peers),
       placement_(place(settings.mesh, chips_of(plugin, settings.platform, devices))),
       target_{settings.platform, placement_.mesh, settings.attention, settings.precision} {
   if (settings.platform == Platform::Gpu) {
     flags_ = gpu_flags(plugin, settings);
     if (devices.size() > 1) flags_["xla_gpu_enable_latency_hiding_scheduler"] = true;
+    // Hosts divide the tuning of kernels between them, which those that compile by themselves must not await.
+    if (settings.hosts != nullptr && peers == nullptr) flags_["xla_gpu_shard_autotuning"] = false;
     // Building cuDNN's kernels takes the driver.
     if (client != nullptr) target_.widest_cudnn_head = widest_cudnn_head(attributes_of(plugin, devices[0]));
   }
@@ -111,7 +121,39 @@ Compiler::Compiler(const Plugin& plugin, const XlaSettings& settings, PJRT_Clien
 }
 
 Executable Compiler::compile(const Graph& graph) const {
-  Lowered lowered = lower(graph, target_);
+  return compile(graph.name(), lower(graph, target_), /*is_slow=*/true);
+}
+
+Executable Compiler::compile_gather(const TensorType& type, const Sharding& sharding) const {
+  const Sharding whole(sharding.size());
+  std::vector<std::string> axes;
+  for (const auto& [name, size] : std::views::zip(kMeshAxisNames, placement_.mesh.sizes))
+    axes.push_back(std::format("{:?}={}", name, size));
+  std::string text = std::format(R"(module @gather {{
+sdy.mesh @mesh = <{0::}>
+func.func public @main(%x: {1} {{sdy.sharding = #sdy.sharding{2}}}) ->
+    ({1} {{sdy.sharding = #sdy.sharding{3}}}) {{ return %x : {1} }}
+}})",
+                                 axes, type_text(type), sharding_text(sharding), sharding_text(whole));
+  return compile("gather", {std::move(text), {{"parts", type, sharding}}, {{"whole", type, whole}}},
+                 /*is_slow=*/false);
+}
+
+// A host that compiles waits for the others' share of the tuning, so if one must, all do.
+bool Compiler::all_have_loaded(const std::string& name, std::string_view program, bool loaded) const {
+  if (peers_ == nullptr) return loaded;
+  const std::string identity = digest_of(program).text();
+  const std::vector<std::string> lines = peers_->gather(identity + (loaded ? "+" : "-"));
+  for (const auto& [rank, line] : std::views::enumerate(lines)) {
+    if (line.starts_with(identity)) continue;
+    fail<InputError>(
+        "Host {} compiles another program than this one's {}. All hosts need the same model and data.", rank,
+        name);
+  }
+  return !std::ranges::contains(lines, identity + "-");
+}
+
+Executable Compiler::compile(const std::string& name, Lowered lowered, bool is_slow) const {
   Executable result{std::move(lowered.inputs), std::move(lowered.outputs)};
   for (const auto* ports : {&result.inputs, &result.outputs})
     for (const auto& [buffer, type, sharding, on_host] : *ports)
@@ -121,8 +163,9 @@ Executable Compiler::compile(const Graph& graph) const {
   const std::string options = compile_options(placement_.chips, flags_, as_tuple);
   const std::string key = options + lowered.text;
   std::optional<CompileCache::Entry> entry = cache_ ? cache_->find(key) : std::nullopt;
-  if (!entry || !load(*entry, result)) {
-    with_elapsed_time("Compiling " + graph.name(), [&] { entry = build(lowered.text, options, result); });
+  if (!all_have_loaded(name, lowered.text, entry && load(*entry, result))) {
+    const auto work = [&] { entry = build(lowered.text, options, result); };
+    is_slow ? with_elapsed_time("Compiling " + name, work) : work();
     if (cache_) cache_->store(key, *entry);
   }
   result.footprint.scratch = entry->scratch_bytes;

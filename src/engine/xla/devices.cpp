@@ -40,19 +40,12 @@ void paste(const Array& shard, const Array& whole, const Shape& origin) {
   }
 }
 
-// Shards on their way to the host. It outlives the copies, which write into its arrays.
+// A shard on its way to the host. It outlives the copy, which writes into its array, and the plugin keeps the
+// shard's values until the copy is done.
 class Download {
  public:
-  Download(const Plugin& plugin, TensorType type) : plugin_(&plugin), type_(std::move(type)) {}
-  Download(const Download&) = delete;
-  Download& operator=(const Download&) = delete;
-  ~Download() {
-    for (const auto& [origin, part] : parts_) plugin_->wait_quietly(part.arrival.get());
-  }
-
-  void add(PJRT_Buffer* shard, const TensorType& type, const Shape& origin) {
-    if (parts_.contains(origin)) return;  // a copy of one that is coming
-    const Array values(type.dtype, type.shape);
+  Download(const Plugin& plugin, PJRT_Buffer* shard, const TensorType& type)
+      : plugin_(&plugin), values_(type.dtype, type.shape) {
     const Shape order(std::from_range,
                       std::views::iota(Index{0}, std::ssize(type.shape)) | std::views::reverse);
     // A TPU would otherwise hand over its own tiled layout.
@@ -60,55 +53,62 @@ class Download {
         .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
         .tiled = {PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE, nullptr, order.data(), order.size()},
         .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
-    const auto copy = plugin_->call(&PJRT_Api::PJRT_Buffer_ToHostBuffer, {.src = shard,
-                                                                          .host_layout = &row_major,
-                                                                          .dst = values.bytes().data(),
-                                                                          .dst_size = values.bytes().size()});
-    parts_[origin] = {values, plugin_->own(copy.event, &PJRT_Api::PJRT_Event_Destroy)};
+    const auto copy = plugin.call(&PJRT_Api::PJRT_Buffer_ToHostBuffer, {.src = shard,
+                                                                        .host_layout = &row_major,
+                                                                        .dst = values_.bytes().data(),
+                                                                        .dst_size = values_.bytes().size()});
+    arrival_ = plugin.own(copy.event, &PJRT_Api::PJRT_Event_Destroy);
   }
+  Download(const Download&) = delete;
+  Download& operator=(const Download&) = delete;
+  ~Download() { plugin_->wait_quietly(arrival_.get()); }
 
   [[nodiscard]] bool has_arrived() const {
-    return std::ranges::all_of(std::views::values(parts_), [&](const Part& part) {
-      return plugin_->call(&PJRT_Api::PJRT_Event_IsReady, {.event = part.arrival.get()}).is_ready;
-    });
+    return plugin_->call(&PJRT_Api::PJRT_Event_IsReady, {.event = arrival_.get()}).is_ready;
   }
 
   [[nodiscard]] Array get() const {
-    for (const auto& [origin, part] : parts_)
-      plugin_->call(&PJRT_Api::PJRT_Event_Await, {.event = part.arrival.get()});
-    if (parts_.size() == 1) return parts_.begin()->second.values;
-    const Array whole(type_.dtype, type_.shape);
-    for (const auto& [origin, part] : parts_) paste(part.values, whole, origin);
-    return whole;
+    plugin_->call(&PJRT_Api::PJRT_Event_Await, {.event = arrival_.get()});
+    return values_;
   }
 
  private:
-  struct Part {
-    Array values;
-    std::shared_ptr<PJRT_Event> arrival;
-  };
-
   const Plugin* plugin_;
-  TensorType type_;
-  std::map<Shape, Part> parts_;  // by their origins
+  Array values_;
+  std::shared_ptr<PJRT_Event> arrival_;
 };
 
 }  // namespace
 
 Devices::Devices(const Plugin& plugin, PJRT_Client* client, const Placement& placement)
     : plugin_(&plugin), client_(client), mesh_(placement.mesh) {
-  for (const Chip& chip : placement.chips)
-    devices_.push_back(
+  for (const auto& [number, chip] : std::views::enumerate(placement.chips)) {
+    hosts_.push_back(chip.host);
+    PJRT_Device* device =
         plugin.call(&PJRT_Api::PJRT_Client_LookupDevice, {.client = client, .id = static_cast<int>(chip.id)})
-            .device);
+            .device;
+    if (plugin.call(&PJRT_Api::PJRT_Device_IsAddressable, {.device = device}).is_addressable)
+      own_.emplace_back(number, device);
+  }
 }
 
-Buffer Devices::upload(const Array& values, const Sharding& sharding) const {
-  Buffer buffer{values.type(), sharding};
+PJRT_Memory* Devices::memory_of(const Device& device, bool on_host) const {
+  if (!on_host) return plugin_->call(&PJRT_Api::PJRT_Device_DefaultMemory, {.device = device.handle}).memory;
+  const auto all = plugin_->call(&PJRT_Api::PJRT_Device_AddressableMemories, {.device = device.handle});
+  for (PJRT_Memory* memory : std::span(all.memories, all.num_memories)) {
+    const auto named = plugin_->call(&PJRT_Api::PJRT_Memory_Kind, {.memory = memory});
+    if (std::string_view(named.kind, named.kind_size) == "pinned_host") return memory;
+  }
+  fail<InputError>("{} cannot keep weights in the host's memory. Set stream_weights=false.",
+                   plugin_->file().string());
+}
+
+Buffer Devices::upload(const Array& values, const Sharding& sharding, bool on_host) const {
+  Buffer buffer{values.type(), sharding, on_host};
   const Shape shape = mesh_.shard_type(values.type(), sharding).shape;
   const Shape strides = byte_strides(values.type());
-  for (const auto& [number, device] : std::views::enumerate(devices_)) {
-    const Index offset = offset_of(mesh_.shard_origin(values.shape(), sharding, number), strides);
+  for (const Device& device : own_) {
+    const Index offset = offset_of(mesh_.shard_origin(values.shape(), sharding, device.number), strides);
     const auto copy =
         plugin_->call(&PJRT_Api::PJRT_Client_BufferFromHostBuffer,
                       {.client = client_,
@@ -119,23 +119,73 @@ Buffer Devices::upload(const Array& values, const Sharding& sharding) const {
                        .byte_strides = strides.data(),
                        .num_byte_strides = strides.size(),
                        .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
-                       .device = device});
+                       .device = device.handle,
+                       .memory = on_host ? memory_of(device, on_host) : nullptr});
     plugin_->call(&PJRT_Api::PJRT_Event_Destroy, {.event = copy.done_with_host_buffer});
     buffer.shards.push_back(plugin_->own(copy.buffer, &PJRT_Api::PJRT_Buffer_Destroy));
   }
   return buffer;
 }
 
+Buffer Devices::moved(Buffer buffer, bool on_host) const {
+  if (std::exchange(buffer.on_host, on_host) == on_host) return buffer;
+  for (const auto& [device, shard] : std::views::zip(own_, buffer.shards)) {
+    const auto copy = plugin_->call(&PJRT_Api::PJRT_Buffer_CopyToMemory,
+                                    {.buffer = shard.get(), .dst_memory = memory_of(device, on_host)});
+    shard = plugin_->own(copy.dst_buffer, &PJRT_Api::PJRT_Buffer_Destroy);
+  }
+  return buffer;
+}
+
+std::map<Shape, std::set<Index>> Devices::holders_of(const Buffer& buffer) const {
+  std::map<Shape, std::set<Index>> holders;
+  for (const auto& [number, host] : std::views::enumerate(hosts_))
+    holders[mesh_.shard_origin(buffer.type.shape, buffer.sharding, number)].insert(host);
+  return holders;
+}
+
+std::map<Shape, PJRT_Buffer*> Devices::parts_of(const Buffer& buffer) const {
+  std::map<Shape, PJRT_Buffer*> parts;
+  for (const auto& [device, shard] : std::views::zip(own_, buffer.shards))
+    parts.emplace(mesh_.shard_origin(buffer.type.shape, buffer.sharding, device.number), shard.get());
+  return parts;
+}
+
+bool Devices::is_whole_on_each_host(const Buffer& buffer) const {
+  if (count() == mesh_.devices() || std::ranges::all_of(buffer.sharding, std::ranges::empty)) return true;
+  const std::set all(std::from_range, hosts_);
+  return std::ranges::all_of(std::views::values(holders_of(buffer)),
+                             [&](const std::set<Index>& holders) { return holders == all; });
+}
+
 Reading Devices::download(const Buffer& buffer) const {
-  const auto download = std::make_shared<Download>(*plugin_, buffer.type);
-  for (const auto& [number, shard] : std::views::enumerate(buffer.shards))
-    download->add(shard.get(), mesh_.shard_type(buffer.type, buffer.sharding),
-                  mesh_.shard_origin(buffer.type.shape, buffer.sharding, number));
-  return {[download] { return download->has_arrived(); }, [download] { return download->get(); }};
+  const auto parts = std::make_shared<std::map<Shape, Download>>();
+  for (const auto& [origin, shard] : parts_of(buffer))
+    parts->try_emplace(origin, *plugin_, shard, mesh_.shard_type(buffer.type, buffer.sharding));
+  return {[parts] { return std::ranges::all_of(std::views::values(*parts), &Download::has_arrived); },
+          [parts, type = buffer.type] {
+            if (parts->size() == 1) return parts->begin()->second.get();
+            Array whole(type.dtype, type.shape);
+            for (const auto& [origin, part] : *parts) paste(part.get(), whole, origin);
+            return whole;
+          }};
+}
+
+std::vector<Loan> Devices::lend(const Buffer& buffer, Index turn) const {
+  const std::map<Shape, std::set<Index>> holders = holders_of(buffer);
+  const TensorType type = mesh_.shard_type(buffer.type, buffer.sharding);
+  std::vector<Loan> loans;
+  for (const auto& [origin, shard] : parts_of(buffer)) {
+    const std::set<Index>& hosts = holders.at(origin);
+    if (*std::next(hosts.begin(), turn % std::ssize(hosts)) != host()) continue;
+    const auto part = std::make_shared<Download>(*plugin_, shard, type);
+    loans.push_back({.origin = origin, .type = type, .get = [part] { return part->get(); }});
+  }
+  return loans;
 }
 
 std::optional<Index> Devices::capacity() const try {
-  const auto stats = plugin_->call(&PJRT_Api::PJRT_Device_MemoryStats, {.device = devices_[0]});
+  const auto stats = plugin_->call(&PJRT_Api::PJRT_Device_MemoryStats, {.device = own_[0].handle});
   return stats.bytes_limit_is_set ? std::optional(stats.bytes_limit) : std::nullopt;
 } catch (const PluginError&) {
   return std::nullopt;  // the CPU's plugin keeps no count

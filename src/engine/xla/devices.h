@@ -1,32 +1,44 @@
 #pragma once
 
+#include <set>
+
 #include "engine/engine.h"
+#include "engine/xla/buffers.h"
 #include "engine/xla/placement.h"
-#include "engine/xla/plugin.h"
 
 namespace brume::xla {
 
-// A tensor on the devices.
-struct Buffer {
-  TensorType type;
-  Sharding sharding;
-  std::vector<std::shared_ptr<PJRT_Buffer>> shards;  // in the mesh's order
-};
-
-// Moves tensors between the host and the mesh, a shard at a time, without waiting for the devices.
+// Moves tensors between this host and its devices of the mesh, a shard at a time, without waiting for them.
 class Devices {
  public:
   Devices(const Plugin& plugin, PJRT_Client* client, const Placement& placement);
 
-  [[nodiscard]] Buffer upload(const Array& values, const Sharding& sharding) const;
-  [[nodiscard]] Reading download(const Buffer& buffer) const;
-  [[nodiscard]] std::optional<Index> capacity() const;  // of one device, in bytes
+  [[nodiscard]] Index count() const { return std::ssize(own_); }
+  [[nodiscard]] Index host() const { return hosts_[own_.front().number]; }  // as the plugin numbers it
+  [[nodiscard]] std::optional<Index> capacity() const;                      // of one device, in bytes
+
+  [[nodiscard]] Buffer upload(const Array& values, const Sharding& sharding, bool on_host) const;
+  [[nodiscard]] Buffer moved(Buffer buffer, bool on_host) const;  // to the other memory, if need be
+
+  [[nodiscard]] bool is_whole_on_each_host(const Buffer& buffer) const;
+  [[nodiscard]] Reading download(const Buffer& buffer) const;  // of one that is
+  [[nodiscard]] std::vector<Loan> lend(const Buffer& buffer, Index turn) const;
 
  private:
+  struct Device {
+    Index number;  // in the mesh
+    PJRT_Device* handle;
+  };
+
+  [[nodiscard]] PJRT_Memory* memory_of(const Device& device, bool on_host) const;
+  [[nodiscard]] std::map<Shape, std::set<Index>> holders_of(const Buffer& buffer) const;  // of each part
+  [[nodiscard]] std::map<Shape, PJRT_Buffer*> parts_of(const Buffer& buffer) const;       // here, by origin
+
   const Plugin* plugin_;
   PJRT_Client* client_;
   Mesh mesh_;
-  std::vector<PJRT_Device*> devices_;
+  std::vector<Index> hosts_;  // of all devices of the mesh
+  std::vector<Device> own_;
 };
 
 }  // namespace brume::xla

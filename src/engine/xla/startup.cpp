@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/environment.h"
+#include "engine/xla/cards.h"
 #include "engine/xla/discovery.h"
 
 namespace brume::xla {
@@ -71,15 +72,23 @@ const Plugin& start_plugin(const XlaSettings& settings) try {
   explain(problem, settings.platform);
 }
 
-std::shared_ptr<PJRT_Client> start_client(const Plugin& plugin, const XlaSettings& settings) try {
+std::shared_ptr<PJRT_Client> start_client(const Plugin& plugin, const XlaSettings& settings,
+                                          Peers* peers) try {
   NamedValues options;
   if (settings.platform == Platform::Cpu) options["cpu_device_count"] = settings.cpu_devices;
   if (settings.platform == Platform::Gpu)
     options["memory_fraction"] = static_cast<float>(settings.memory_fraction);
+  // libtpu takes no such options: it finds the rest of its slice, and other slices, from the environment.
+  if (settings.platform == Platform::Gpu && peers != nullptr) {
+    options["node_id"] = peers->hosts().rank();
+    options["num_nodes"] = peers->hosts().count();
+    if (const std::optional<Shape> cards = own_cards(*peers)) options["visible_devices"] = *cards;
+  }
   const std::vector<PJRT_NamedValue> list = to_pjrt(options);
-  const auto created =
-      plugin.call(&PJRT_Api::PJRT_Client_Create, {.create_options = list.data(), .num_options = list.size()});
-  return plugin.own(created.client, &PJRT_Api::PJRT_Client_Destroy);
+  PJRT_Client_Create_Args request{.create_options = list.data(), .num_options = list.size()};
+  if (peers != nullptr) peers->share_store(request);
+  return plugin.own(plugin.call(&PJRT_Api::PJRT_Client_Create, request).client,
+                    &PJRT_Api::PJRT_Client_Destroy);
 } catch (const PluginError& problem) {
   explain(problem, settings.platform);
 }

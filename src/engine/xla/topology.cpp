@@ -45,8 +45,8 @@ std::string card_description(const Path& plugin_file, const std::string& card) {
 Topology::Request card_request(const Path& plugin_file, const std::string& card, Index count) {
   constexpr std::string_view kMemory = "device_memory_size:";
   const std::string description = card_description(plugin_file, card);
-  const std::string grid =
-      std::format("1x{}x{}", ceil_div(count, kCardsInHost), std::min(count, kCardsInHost));
+  const std::string grid = std::format("{}x1x{}", ceil_div(count, kCardsInHost),
+                                       std::min(count, kCardsInHost));  // a host is a slice
   return {"cuda",
           {{"target_config", description}, {"topology", grid}},
           std::stoll(description.substr(description.find(kMemory) + kMemory.size()))};

@@ -5,8 +5,9 @@
 
 namespace brume {
 
-// The engine that lowers graphs to StableHLO and runs them through a PJRT plugin, on all of its devices. An
-// InputError explains a plugin that is missing, hardware that does not start, or a mesh that does not fit.
+// The engine that lowers graphs to StableHLO and runs them through a PJRT plugin, on all of its devices,
+// those of other hosts included. Those hosts make one each. An InputError explains a plugin that is missing,
+// hardware that does not start, or a mesh that does not fit.
 [[nodiscard]] std::unique_ptr<Engine> make_xla_engine(const XlaSettings& settings);
 
 // One that compiles for hardware that is not here, such as "h100x8" or "v5p-8", and can run nothing. The
