@@ -43,15 +43,7 @@ class StreamFeed final : public Feed {
     if (buckets_.are_several() && hosts_ > 1 && !batching_.one_epoch) make_schedule();
     if (position.empty() && first_step > 0)
       log::warn("The checkpoint has no position in the data, which starts over.");
-    if (position.empty()) return;
-    const StreamPosition saved = StreamPosition::from_text(position);
-    if (saved.stream == identity_) {
-      records_.resume(saved.records);
-      bad_.tally = saved.tally;
-    } else {
-      log::warn("The dataset's files or their order have changed, so a new epoch starts.");
-      records_.resume({.cursor = {.turn = {saved.records.cursor.turn.epoch + 1, 0}}});
-    }
+    if (!position.empty()) resume(StreamPosition::all_from_text(position));
   }
 
   std::optional<Step> next() override {
@@ -73,6 +65,29 @@ class StreamFeed final : public Feed {
   }
 
  private:
+  void resume(const std::vector<StreamPosition>& shares) {
+    if (const auto own = std::ranges::find(shares, identity_, &StreamPosition::stream); own != shares.end()) {
+      records_.resume(own->records);
+      bad_.tally = own->tally;
+      return;
+    }
+    // Reading runs ahead, so the epoch in training is that of the first record that is due.
+    const Index epoch = std::ranges::min(std::views::transform(shares, [](const StreamPosition& share) {
+      const RecordSequence::Position& at = share.records;
+      return (at.due.empty() ? at.cursor.turn : at.due.front().turn).epoch;
+    }));
+    if (shares[0].stream == identity(std::ssize(shares), 0)) {
+      if (options_.data_host_index == 0) {
+        log::warn("The data was divided into {} shares and now into {}, so epoch {} starts over.",
+                  shares.size(), hosts_, epoch + 1);
+      }
+      records_.resume({.cursor = {.turn = {epoch, 0}}});
+    } else {
+      log::warn("The dataset's files or their order have changed, so a new epoch starts.");
+      records_.resume({.cursor = {.turn = {epoch + 1, 0}}});
+    }
+  }
+
   [[nodiscard]] Index count_steps(Index epochs) const {
     if (!groups_by_itself()) {
       Index longest = 1;  // of the shares
@@ -132,10 +147,9 @@ class StreamFeed final : public Feed {
     return {std::move(shards), settings};
   }
 
-  [[nodiscard]] std::string identity() const {
-    Digest digest =
-        digest_of(std::format("{} {} {} {} {}", options_.seed, options_.enable_data_shuffling, hosts_,
-                              options_.data_host_index, options_.max_train_samples.value_or(0)));
+  [[nodiscard]] std::string identity(Index hosts, Index host) const {
+    Digest digest = digest_of(std::format("{} {} {} {} {}", options_.seed, options_.enable_data_shuffling,
+                                          hosts, host, options_.max_train_samples.value_or(0)));
     for (const FileInfo& file : stream_->files().files)  // so that a dataset may be moved
       digest = digest.with(std::format("{} {}", Path(file.address).filename().string(), file.size));
     return digest.text();
@@ -340,7 +354,7 @@ class StreamFeed final : public Feed {
   Batching batching_;
   Index hosts_ = options_.data_host_count;
   Index batch_ = batching_.passes * batching_.rows;
-  std::string identity_ = identity();
+  std::string identity_ = identity(hosts_, options_.data_host_index);
   Buckets buckets_;
   Augmentation augmentation_{options_};
   Prepare prepare_;

@@ -1,7 +1,10 @@
 #include "data/stream_position.h"
 
+#include <algorithm>
+#include <format>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/json.h"
 
 namespace brume {
@@ -21,6 +24,21 @@ std::array<Index, N> counts(const Json& list) {
   return numbers;
 }
 
+StreamPosition position_from(const Json& saved) {
+  if (saved.at("format_version") > kFormatVersion)
+    fail<InputError>("A newer version of Brume saved the position in the data. Update Brume to resume.");
+  StreamPosition position{.stream = saved.at("stream")};
+  const auto at = counts<7>(saved.at("cursor"));
+  position.records.cursor = {{at[0], at[1]}, at[2], at[3], at[4], {at[5], at[6]}};
+  for (const Json& list : saved.at("due")) {
+    const auto [epoch, place, shard, offset, row] = counts<5>(list);
+    position.records.due.push_back({{epoch, place}, shard, {offset, row}});
+  }
+  const auto seen = counts<5>(saved.at("tally"));
+  position.tally = {seen[0], {seen[1], seen[2]}, {seen[3], seen[4]}};
+  return position;
+}
+
 }  // namespace
 
 std::string StreamPosition::to_text() const {
@@ -37,22 +55,19 @@ std::string StreamPosition::to_text() const {
       .dump();
 }
 
-StreamPosition StreamPosition::from_text(const std::string& text) try {
+std::vector<StreamPosition> StreamPosition::all_from_text(const std::string& text) try {
   const Json saved = parse_json(text, "The saved position in the data");
-  if (saved.at("format_version") > kFormatVersion)
-    fail<InputError>("A newer version of Brume saved the position in the data. Update Brume to resume.");
-  StreamPosition position{.stream = saved.at("stream")};
-  const auto at = counts<7>(saved.at("cursor"));
-  position.records.cursor = {{at[0], at[1]}, at[2], at[3], at[4], {at[5], at[6]}};
-  for (const Json& list : saved.at("due")) {
-    const auto [epoch, place, shard, offset, row] = counts<5>(list);
-    position.records.due.push_back({{epoch, place}, shard, {offset, row}});
-  }
-  const auto seen = counts<5>(saved.at("tally"));
-  position.tally = {seen[0], {seen[1], seen[2]}, {seen[3], seen[4]}};
-  return position;
+  if (!saved.is_array() || saved.empty()) return {position_from(saved)};
+  std::vector<StreamPosition> shares;
+  for (const Json& share : saved) shares.push_back(position_from(share));
+  return shares;
 } catch (const Json::exception& problem) {
   fail<InputError>("The saved position in the data is damaged: {}", problem.what());
+}
+
+std::string join_positions(const std::vector<std::string>& positions) {
+  if (std::ranges::all_of(positions, &std::string::empty)) return {};
+  return positions.size() == 1 ? positions[0] : std::format("{::s}", positions);
 }
 
 }  // namespace brume

@@ -12,7 +12,12 @@ struct StreamPosition {
   BadSamples::Tally tally;
 
   [[nodiscard]] std::string to_text() const;
-  [[nodiscard]] static StreamPosition from_text(const std::string& text);  // an InputError if it is damaged
+
+  // Those of all shares, from to_text() or join_positions(). An InputError if it is damaged.
+  [[nodiscard]] static std::vector<StreamPosition> all_from_text(const std::string& text);
 };
+
+// One text for the positions of all shares of the data, by index, which any host's Feed::start takes.
+[[nodiscard]] std::string join_positions(const std::vector<std::string>& positions);
 
 }  // namespace brume
