@@ -2,6 +2,5 @@
 pretrained_model_name_or_path: black-forest-labs/FLUX.1-dev
 resolution: 1024
 weights_dtype: bfloat16
-remat_policy: full
 guidance_scale: 3.5
 num_inference_steps: 28

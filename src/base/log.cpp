@@ -9,6 +9,8 @@
 #include <mutex>
 #include <string>
 
+#include "base/quiet.h"
+
 namespace brume::log {
 namespace {
 
@@ -24,6 +26,7 @@ spdlog::logger& logger() {
 
 std::mutex terminal;
 std::string status;
+bool quiet = false;
 
 // Wrapping is off meanwhile, so that a line wider than the terminal can still be erased.
 void draw_status(const std::string& line) {
@@ -38,12 +41,13 @@ void write(Level level, std::string_view message) {
   if (level == Level::Error) line = "error: ";
   const std::scoped_lock lock(terminal);
   if (!status.empty()) draw_status({});
-  logger().log(spdlog::level::info, line.append(message));
+  logger().log(level == Level::Info ? spdlog::level::info : spdlog::level::warn, line.append(message));
   if (!status.empty()) draw_status(status);
 }
 
 void show_status(std::string_view line) {
   const std::scoped_lock lock(terminal);
+  if (quiet) return;
   status = line;
   draw_status(status);
 }
@@ -51,7 +55,14 @@ void show_status(std::string_view line) {
 void also_to(const std::filesystem::path& file) {
   auto sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(file.string());
   sink->set_pattern("%Y-%m-%d %H:%M:%S %v");
+  const std::scoped_lock lock(terminal);
   logger().sinks().push_back(std::move(sink));
+}
+
+void be_quiet() {
+  const std::scoped_lock lock(terminal);
+  quiet = true;
+  logger().sinks().front()->set_level(spdlog::level::warn);
 }
 
 }  // namespace brume::log

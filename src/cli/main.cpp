@@ -12,6 +12,7 @@
 #include "jobs/export.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
+#include "jobs/status_signal.h"
 #include "storage/storage.h"
 
 namespace brume {
@@ -72,6 +73,8 @@ void add_export(CLI::App& app, ExportRequest& request) {
 int run(int argc, char** argv) {
   // Ctrl-C also ends the `tee` that the output may go to, and the run must still save.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on the size of files is then reported like a full disk
+  answer_status_signals();
   CLI::App app("Trains and samples diffusion models.", "brume");
   app.set_version_flag("--version", "brume " BRUME_VERSION);
   app.footer("Start with `brume train quickstart`. `brume config CONFIG` lists the keys.");

@@ -156,8 +156,10 @@ class Loader {
       options_.lora_targets = targets;
     }
     if (options_.optimizer == Options::Optimizer::Prodigy) {
-      suggest("learning_rate", options_.learning_rate, 1.0);
-      suggest("text_encoder_learning_rate", options_.text_encoder_learning_rate, 1.0);
+      for (auto [key, rate] : {std::pair{"learning_rate", &options_.learning_rate},
+                               {"text_encoder_learning_rate", &options_.text_encoder_learning_rate}})
+        if (!options_.given(key) || layers_[key] < layers_["optimizer"])
+          *rate = 1;  // it was another optimiser's
     }
     if (const std::optional<std::string>& file = options_.lightning_ckpt) {
       suggest("do_classifier_free_guidance", options_.do_classifier_free_guidance,

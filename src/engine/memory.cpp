@@ -30,7 +30,8 @@ void refuse_for_memory(std::string_view what, Index needed, std::optional<Index>
   fail<InputError>(
       "Out of device memory: {} needs at least {} on each device{}.{}{}\nLower per_device_batch_size and "
       "raise "
-      "gradient_accumulation_steps, or lower resolution; set remat_policy=full or weights_dtype=bfloat16; "
+      "gradient_accumulation_steps, or lower resolution; set remat_policy=full, optimizer=adafactor or "
+      "weights_dtype=bfloat16; "
       "or, with "
       "several devices, set ici_fsdp_parallelism=-1.",
       what, describe_bytes(needed), capacity ? ", which has " + describe_bytes(*capacity) + " for it" : "",

@@ -48,6 +48,8 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
     log::info("Applying {} at strength {}", file, strength);
     family->apply_lora(read_lora(open_lora_file(file, access), family->shapes()), strength);
   }
+  family->set_streamed([](const Component& component) { return component.role == Role::Denoiser; },
+                       options.stream_weights.value_or(false));
   return family;
 }
 

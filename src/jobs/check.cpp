@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <print>
 
 #include "base/log.h"
@@ -5,6 +6,7 @@
 #include "engine/xla/xla_engine.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
+#include "jobs/previews.h"
 #include "jobs/training_programs.h"
 
 namespace brume {
@@ -17,21 +19,18 @@ std::unique_ptr<Engine> engine_to_check(const Options& options) {
   return engine;
 }
 
-void print_memory(const Family& family, const Footprint& footprint, std::optional<Index> capacity) {
+void print_memory(const Family& family, const Footprint& footprint, Index room) {
   Footprint weights;
   Footprint gradients;
   Footprint state;
-  for (const Component& component : family.components()) {
-    for (const Parameter& parameter : component.parameters.all()) {
-      const auto count = [&](Footprint& group, const std::string& buffer) {
-        if (footprint.buffers.contains(buffer)) group.buffers[buffer] = footprint.buffers.at(buffer);
-      };
-      count(weights, parameter.buffer.name);
-      if (parameter.type.dtype == DType::U8) count(weights, parameter.steps_buffer().name);
-      count(gradients, Optimizer::gradient_buffer(parameter));
-      for (const std::string_view prefix : Optimizer::kStatePrefixes)
-        count(state, std::string(prefix) + parameter.buffer.name);
-    }
+  for (const auto& [buffer, bytes] : footprint.buffers) {
+    const auto is_below = [&](std::string_view prefix) { return buffer.starts_with(prefix); };
+    const auto is_of = [&](const Component& component) {
+      return is_below(component.parameters.model() + "/");
+    };
+    if (std::ranges::any_of(family.components(), is_of)) weights.buffers[buffer] = bytes;
+    if (is_below(Optimizer::kGradientPrefix)) gradients.buffers[buffer] = bytes;
+    if (std::ranges::any_of(Optimizer::kStatePrefixes, is_below)) state.buffers[buffer] = bytes;
   }
   const auto row = [](std::string_view name, Index bytes) {
     std::println("  {:<24}{:>10}", name, describe_bytes(bytes));
@@ -43,7 +42,7 @@ void print_memory(const Family& family, const Footprint& footprint, std::optiona
   row("activations and batch",
       total_bytes(footprint) - total_bytes(combined(std::array{weights, gradients, state})));
   row("total", total_bytes(footprint));
-  if (capacity) row("available", *capacity);
+  row("available", room);
 }
 
 }  // namespace
@@ -53,13 +52,15 @@ void check(const Options& options) {
   const std::unique_ptr<Engine> engine = engine_to_check(options);
   const std::unique_ptr<Family> family = open_family(open_pretrained(options), options, Purpose::Training);
   TrainingPrograms programs(*engine, *family, options);
-  const Footprint footprint =
-      programs.compile({programs.layout().frame()}, !options.cache_latents_text_encoder_outputs ||
-                                                        options.dataset_type == Options::DatasetType::Hf);
+  const Index room = device_room(*engine, options, 1);
+  const Residents residents{.encoders = !options.cache_latents_text_encoder_outputs ||
+                                        options.dataset_type == Options::DatasetType::Hf,
+                            .decoder = Previews::wanted(options)};
+  const Footprint footprint = programs.compile({programs.layout().frame()}, residents, room);
   std::println("{}: a batch of {} takes {:.5g} TFLOP.", family->describe(), programs.batch_size(),
                programs.gradients().flops() / 1e12);
-  print_memory(*family, footprint, engine->memory().capacity);
-  require_room(*engine, footprint);
+  print_memory(*family, footprint, room);
+  require_room(footprint, room, options);
 }
 
 }  // namespace brume

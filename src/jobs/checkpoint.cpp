@@ -1,15 +1,17 @@
 #include "jobs/checkpoint.h"
 
-#include <limits>
+#include <algorithm>
+#include <ranges>
 
-#include "base/error.h"
 #include "base/log.h"
+#include "base/phase.h"
+#include "cluster/cluster.h"
 #include "storage/local_copies.h"
 
 namespace brume {
 namespace {
 
-constexpr auto kTensors = "state.safetensors";
+constexpr Index kLargestList = 64 << 20;
 
 [[noreturn]] void cannot_resume(const Path& folder, std::string_view why) {
   fail<InputError>(
@@ -18,12 +20,14 @@ constexpr auto kTensors = "state.safetensors";
       folder.string(), why);
 }
 
-// What `read` gives. Damage that it finds is blamed on the checkpoint.
-auto reading(const Path& folder, const auto& read) try { return read(); } catch (const AccessError&) {
-  throw;
-} catch (const InputError& problem) {
-  fail<InputError>("The checkpoint {} cannot be read. {}\nMove it away to use the one before it.",
-                   folder.string(), problem.what());
+void paste(const Array& part, const Array& whole, std::span<const Index> origin) {
+  const Shape& shape = part.shape();
+  if (std::ranges::equal(shape | std::views::drop(1), whole.shape() | std::views::drop(1))) {
+    std::ranges::copy(part.bytes(), whole.row(origin[0]).bytes().data());
+    return;
+  }
+  for (Index row = 0; row < shape[0]; ++row)
+    paste(part.row(row), whole.row(origin[0] + row), origin.subspan(1));
 }
 
 }  // namespace
@@ -34,47 +38,113 @@ std::string result_prefix(const Options& options) {
 
 Checkpoint::Checkpoint(Path folder, Storage storage)
     : folder_(std::move(folder)), storage_(std::move(storage)) {
-  if (!is_remote(folder_.native())) std::ignore = tensors();
-  provenance_ = reading(folder_, [&] {
-    const std::optional<Provenance> provenance = Provenance::read(folder_, storage_);
-    if (!provenance) fail<InputError>("{} is missing.", kProvenanceFile);
-    return *provenance;
-  });
+  const std::optional<FileInfo> list = storage_.find(folder_ / kChecksumsFile);
+  if (!list) damaged(std::format("{} is missing", kChecksumsFile));
+  checksums_ = parse_checksums(storage_.read(*list, kLargestList)).value_or(Checksums{});
+  if (!checksums_.contains(kProvenanceFile) || !checksums_.contains(state_file(0, 0)))
+    damaged(std::format("{} cannot be read", kChecksumsFile));
+  for (const std::string& name : std::views::keys(checksums_))
+    if (!name.ends_with(".safetensors")) std::ignore = fetch(name, /*verifies=*/true);
+  provenance_ = Provenance::read(folder_, storage_).value();
 }
 
-const SafetensorsFile& Checkpoint::tensors() const {
-  if (!tensors_)
-    tensors_.emplace(reading(folder_, [&] { return SafetensorsFile(storage_.fetch(folder_ / kTensors)); }));
-  return *tensors_;
+void Checkpoint::damaged(std::string_view how) const {
+  fail<DamageError>("The checkpoint {} is damaged: {}.", folder_.string(), how);
 }
 
-std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run) {
-  const std::vector<Index> steps = run.checkpoints();
-  if (steps.empty()) return std::nullopt;
-  return Checkpoint(run.checkpoint(steps.back()), run.storage());
+Path Checkpoint::fetch(const std::string& name, bool verifies) const {
+  const FileChecksum& expected = checksums_.at(name);
+  const std::optional<FileInfo> found = storage_.find(folder_ / name);
+  if (!found) damaged(name + " is missing");
+  if (found->size != expected.bytes)
+    damaged(std::format("{} has {} bytes instead of {}", name, found->size, expected.bytes));
+  if (scratch_) download(*storage_.open(*found), scratch_->path() / name);
+  const Path file = scratch_ ? scratch_->path() / name : storage_.fetch(*found);
+  if (verifies && checksum_of_file(file) != expected) damaged(name + " does not match its checksum");
+  return file;
 }
 
-void Checkpoint::save(const RunFolder& run, const Provenance& provenance, Engine& engine,
-                      const TensorTypes& state, const std::function<void(const Path& folder)>& add_files) {
-  const auto fill = [&](const Path& folder) {
-    write_safetensors(folder / kTensors, state, [&](const std::string& name) { return engine.read(name); });
-    add_files(folder);
-    if (!provenance.data_position.empty()) write_file(folder / kPositionFile, provenance.data_position);
-    provenance.write(folder);
-  };
-  run.publish(run.checkpoint(provenance.steps), [&](const Path& folder) { write_folder(folder, fill); });
-  log::info("Saved {}", run.checkpoint(provenance.steps).string());
-  run.keep_checkpoints(provenance.options.keep_checkpoints.value_or(std::numeric_limits<Index>::max()),
-                       provenance.best.transform([](const BestLoss& best) { return best.steps; }));
+Checkpoint::Contents Checkpoint::open_tensors(Index host, Index hosts) const {
+  Contents contents;
+  for (Index number = 0; const std::string& file_name : std::views::keys(checksums_)) {
+    if (!is_state_file(file_name)) continue;
+    const Path path = fetch(file_name, number++ % hosts == host);
+    std::shared_ptr<const SafetensorsFile> file;
+    try {
+      file = std::make_shared<const SafetensorsFile>(path);
+    } catch (const InputError&) {  // before the host whose share it is could say so
+      std::ignore = fetch(file_name, /*verifies=*/true);
+      throw;
+    }
+    for (const auto& [name, type] : file->types()) {
+      auto [buffer, origin] = PartName::parse(name);
+      origin.resize(type.shape.size());
+      TensorType& whole = contents.types.try_emplace(buffer, type).first->second;
+      if (whole.dtype != type.dtype || whole.shape.size() != type.shape.size() ||
+          std::ranges::any_of(origin, [](Index start) { return start < 0 || start > (Index{1} << 31); }))
+        damaged(std::format("the parts of {} do not fit together", buffer));
+      for (auto [end, start, size] : std::views::zip(whole.shape, origin, type.shape))
+        end = std::max(end, start + size);
+      contents.parts.emplace(buffer, Part{file, name, origin});
+    }
+  }
+  return contents;
+}
+
+const Checkpoint::Contents& Checkpoint::contents() const {
+  if (!contents_) contents_ = open_tensors(0, 1);
+  return *contents_;
+}
+
+Array Checkpoint::read(const std::string& buffer) const {
+  const auto [first, end] = contents().parts.equal_range(buffer);
+  if (first == end) fail<InputError>("The checkpoint {} has no {}.", folder_.string(), buffer);
+  const TensorType& type = contents().types.at(buffer);
+  if (const Part& part = first->second; part.file->types().at(part.name) == type)
+    return part.file->read(part.name);
+  const Array whole(type.dtype, type.shape);
+  for (const Part& part : std::ranges::subrange(first, end) | std::views::values)
+    paste(part.file->read(part.name), whole, part.origin);
+  return whole;
+}
+
+std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run, Cluster& cluster, bool one_reader) {
+  const bool remote = is_remote(run.path().native());
+  while (true) {
+    const std::vector<Index> all = cluster.leads() ? run.checkpoints() : std::vector<Index>{};
+    const std::string chosen = cluster.gather(all.empty() ? "" : std::to_string(all.back())).front();
+    if (chosen.empty()) return std::nullopt;
+    const Index steps = std::stoll(chosen);
+    enter_phase("checking checkpoint " + chosen);
+    std::optional<Checkpoint> checkpoint;
+    std::string damage;
+    try {
+      checkpoint.emplace(run.checkpoint(steps), run.storage());
+      checkpoint->one_reader_ = one_reader;
+      if (remote) checkpoint->scratch_ = std::make_shared<ScratchFolder>();
+      if (cluster.leads() || !one_reader)
+        checkpoint->contents_ = remote || one_reader
+                                    ? checkpoint->open_tensors(0, 1)
+                                    : checkpoint->open_tensors(cluster.rank(), cluster.count());
+    } catch (const DamageError& problem) {
+      damage = problem.what();
+    }
+    damage = std::ranges::max(cluster.gather(damage));
+    if (damage.empty()) return checkpoint;
+    if (!cluster.leads()) continue;
+    log::warn("{} It is set aside, and {}.", damage,
+              all.size() > 1 ? "the one before it is used" : "the run starts over, since it has no other");
+    run.set_aside(steps);
+  }
 }
 
 void Checkpoint::check_resumable(const Provenance& now) const {
   const bool same_average = now.options.ema_decay.has_value() == provenance_.options.ema_decay.has_value();
   for (const std::string& change : provenance_.changes(now)) {
     const std::string key = change.substr(0, change.find(' '));
-    if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "train_text_encoder" ||
-        key.starts_with("lora") || key.starts_with("lightning") || key == "unet_checkpoint" ||
-        (key == "ema_decay" && !same_average))
+    if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "optimizer" ||
+        key == "train_text_encoder" || key.starts_with("lora") || key.starts_with("lightning") ||
+        key == "unet_checkpoint" || (key == "ema_decay" && !same_average))
       cannot_resume(folder_, change);
     log::warn("The run continues with other options: {}.", change);
   }
@@ -87,24 +157,20 @@ void Checkpoint::load_result(Engine& engine, const Family& family) const {
   for (const Component& component : family.components()) {
     if (!component.trains()) continue;
     for (const Parameter& parameter : component.parameters.all())
-      parameter.write(engine, tensors().read(result_prefix(provenance_.options) + parameter.buffer.name));
+      parameter.write(engine, read(result_prefix(provenance_.options) + parameter.buffer.name));
   }
 }
 
-void Checkpoint::restore(Optimizer& optimizer) const {
-  const auto restore_from = [&](const SafetensorsFile& file) {
-    if (file.types() != optimizer.state()) cannot_resume(folder_, "its tensors are not those of this model");
-    optimizer.resume([&](const std::string& name) { return file.read(name); });
-  };
-  if (tensors_) {
-    restore_from(*tensors_);
-    return;
-  }
-  const ScratchFolder scratch;  // it is needed only once, so it stays out of the cache
-  restore_from(reading(folder_, [&] {
-    download(*storage_.open(storage_.require(folder_ / kTensors)), scratch.path() / kTensors);
-    return SafetensorsFile(scratch.path() / kTensors);
-  }));
+void Checkpoint::restore(Optimizer& optimizer, Cluster& cluster) const {
+  const TensorTypes types = optimizer.state();
+  const bool reads = cluster.leads() || !one_reader_;
+  if (reads && contents().types != types) cannot_resume(folder_, "its tensors are not those of this model");
+  optimizer.resume([&](const std::string& name) {
+    note_progress();
+    const Array values = reads ? read(name) : Array(types.at(name).dtype, types.at(name).shape);
+    if (one_reader_) cluster.broadcast(values.bytes());
+    return values;
+  });
 }
 
 }  // namespace brume

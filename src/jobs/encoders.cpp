@@ -1,9 +1,9 @@
 #include "jobs/encoders.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/host_memory.h"
+#include "base/phase.h"
 #include "engine/memory.h"
 #include "nn/streaming.h"
 
@@ -20,11 +20,12 @@ Arrays join_each(std::span<const Arrays> parts, Array (*join)(std::span<const Ar
   return joined;
 }
 
-Footprint weights_of(const Component& component, const Mesh& mesh) {
+Footprint weights_of(const Component& component, const Mesh& mesh, bool with_offloaded = false) {
   Footprint footprint;
   for (const Parameter& weight : component.parameters.all())
-    footprint.buffers[weight.buffer.name] =
-        mesh.shard_type(weight.type, mesh.sharding_of(weight.type.shape, weight.buffer.axes)).bytes();
+    if (with_offloaded || !weight.buffer.streamed)
+      footprint.buffers[weight.buffer.name] =
+          mesh.shard_type(weight.type, mesh.sharding_of(weight.type.shape, weight.buffer.axes)).bytes();
   return footprint;
 }
 
@@ -35,11 +36,17 @@ bool is_streamed(const Component& component, const Engine& engine, const Options
       options.train_text_encoder)
     return false;
   const std::optional<Index> capacity = engine.memory().capacity;
-  Index room = capacity ? *capacity / 3 : kLargeForHost;
+  Index room = capacity ? *capacity / 3 : std::min(kLargeForHost, host_memory_limit() / 3);
   // Without the cache it would be read through for every batch, which only a lack of memory justifies.
   if (!options.cache_latents_text_encoder_outputs)
-    room = capacity ? *capacity / 3 * 2 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-  return options.stream_weights.value_or(total_bytes(weights_of(component, engine.mesh())) > room);
+    room = capacity ? *capacity / 3 * 2 : host_memory_limit() / 2;
+  return options.stream_weights.value_or(
+      total_bytes(weights_of(component, engine.mesh(), /*with_offloaded=*/true)) > room);
+}
+
+bool is_loaded_encoder(const Component& component, const Engine& engine, const Options& options) {
+  return (component.role == Role::TextEncoder || component.role == Role::ImageEncoder) &&
+         !component.trains() && !is_streamed(component, engine, options);
 }
 
 Compiled::Trace text_trace(const Family& family) {
@@ -69,19 +76,34 @@ std::vector<Arrays> TextEncoders::operator()(std::vector<Arrays> batches) {
 
 Footprint weights_of_encoders(const Engine& engine, const Family& family) {
   Footprint footprint;
-  for (const Component& component : family.components()) {
-    const bool encodes = component.role == Role::TextEncoder || component.role == Role::ImageEncoder;
-    if (encodes && !is_streamed(component, engine, family.options()))
+  for (const Component& component : family.components())
+    if (is_loaded_encoder(component, engine, family.options()))
       footprint.buffers.merge(weights_of(component, engine.mesh()).buffers);
-  }
   return footprint;
 }
 
+Footprint weights_of_decoder(const Engine& engine, const Family& family) {
+  return weights_of(*std::ranges::find(family.components(), Role::ImageDecoder, &Component::role),
+                    engine.mesh());
+}
+
+void offload_encoders(const Engine& engine, Family& family, bool offloaded) {
+  const Options& options = family.options();
+  const auto is_outside_step = [&](const Component& component) {
+    return is_loaded_encoder(component, engine, options) &&
+           !(component.role == Role::TextEncoder && options.train_text_encoder);
+  };
+  family.set_streamed(is_outside_step, offloaded);
+}
+
 void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {
-  for (const Component& component : family.components())
-    if (!component.trains() && std::ranges::contains(roles, component.role) &&
-        !is_streamed(component, engine, family.options()))
-      component.load(engine, 0);
+  for (const Component& component : family.components()) {
+    if (component.trains() || !std::ranges::contains(roles, component.role) ||
+        is_streamed(component, engine, family.options()))
+      continue;
+    enter_phase("loading " + component.parameters.model());
+    component.load(engine, 0);
+  }
 }
 
 void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles) {

@@ -22,8 +22,12 @@ class TextEncoders {
   Compiled whole_;
 };
 
-// What the encoders keep on each device while they are loaded.
+// What these keep on each device while they are loaded.
 [[nodiscard]] Footprint weights_of_encoders(const Engine& engine, const Family& family);
+[[nodiscard]] Footprint weights_of_decoder(const Engine& engine, const Family& family);
+
+// Whether loaded encoders' weights stay off the device until each is used.
+void offload_encoders(const Engine& engine, Family& family, bool offloaded);
 
 // Of the frozen components that have these roles, and are not streamed.
 void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);

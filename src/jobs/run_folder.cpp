@@ -1,14 +1,19 @@
 #include "jobs/run_folder.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <fstream>
 #include <random>
 #include <ranges>
 #include <set>
 
+#include "cluster/cluster.h"
+#include "jobs/metrics.h"
 #include "jobs/provenance.h"
 #include "storage/local_copies.h"
 #include "storage/mirror.h"
@@ -32,6 +37,14 @@ std::vector<Index> numbers_among(const std::set<std::string>& names) {
   return found;
 }
 
+// Of saves and removals that were cut short.
+void remove_leavings(const Path& checkpoints) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(checkpoints, ignored))
+    if (entry.path().filename().native().starts_with('.') && entry.path().extension() == ".partial")
+      fs::remove_all(entry, ignored);
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const Options& options)
@@ -44,46 +57,82 @@ RunFolder::RunFolder(Path path, Storage storage)
 
 RunFolder::~RunFolder() = default;
 
-void RunFolder::claim() {
+std::string RunFolder::log_name() const { return std::format("logs/host-{}.log", host_); }
+
+void RunFolder::claim(Cluster& cluster) {
   const bool remote = is_remote(path_.native());
+  host_ = cluster.rank();
+  if (remote && host_ > 0) local_ = local_place("runs", std::format("{}\n{}", path_.native(), host_));
+  if (cluster.leads() || remote) lock();
+  if (cluster.leads()) {
+    storage_.check_writable(remote ? path_ : path_ / "checkpoints/0");
+    std::random_device entropy;
+    owner_ = std::format("{:08x}{:08x}", entropy(), entropy());
+    // A bucket has no lock that ends with its holder, so the last process to arrive is the one that may
+    // write.
+    if (remote) storage_.write(path_ / kOwnerFile, owner_);
+  }
+  owner_ = cluster.gather(owner_).front();
+  if (remote) {
+    for (const FileInfo& stale : storage_.list(local_)) storage_.remove(stale.address);
+    const std::string pattern =
+        host_ > 0 ? log_name()
+                  : std::format("{{config.yml,{},{},{}}}", kMetricsFile, kEventsFile, log_name());
+    mirror_ = std::make_unique<Mirror>(path_, local_, pattern, [this] { check_ownership(); });
+    return;
+  }
+  if (cluster.leads()) remove_leavings(path_ / "checkpoints");
+  if (cluster.count() > 1) require_common_folder(cluster);
+}
+
+void RunFolder::lock() {
   std::error_code problem;
   fs::create_directories(local_ / "logs", problem);
   if (!problem) lock_.reset(std::fopen((local_ / ".lock").c_str(), "we"));
   if (!lock_) {
     fail<InputError>("Cannot write in {}: {}. Choose another {}.", local_.string(),
                      (problem ? problem : std::error_code(errno, std::generic_category())).message(),
-                     remote ? "XDG_CACHE_HOME" : "output_dir");
+                     is_remote(path_.native()) ? "XDG_CACHE_HOME" : "output_dir");
   }
   if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     fail<InputError>("Another process is training in {}. Stop it, or choose another run_name.",
                      path_.string());
-  if (remote) claim_bucket();
 }
 
-// A bucket has no lock that ends with its holder, so the last process to arrive is the one that may write.
-void RunFolder::claim_bucket() {
-  storage_.check_writable(path_);
-  std::random_device entropy;
-  owner_ = std::format("{:08x}{:08x}", entropy(), entropy());
-  storage_.write(path_ / kOwnerFile, owner_);
-  for (const FileInfo& stale : storage_.list(local_)) storage_.remove(stale.address);
-  mirror_ = std::make_unique<Mirror>(path_, local_, "{config.yml,metrics.jsonl,logs/*}",
-                                     [this] { check_ownership(); });
+void RunFolder::require_common_folder(Cluster& cluster) const {
+  const Path mark = path_ / "checkpoints" / std::format(".{}.partial", owner_);
+  if (cluster.leads()) write_file(mark, "");
+  cluster.barrier();
+  if (!std::ifstream(mark))
+    fail<InputError>(
+        "Host {} does not see the first host's {}. Set output_dir to a shared file system or a gs:// bucket.",
+        host_, path_.string());
+  cluster.barrier();
+  if (cluster.leads()) storage_.remove(mark);
 }
 
 void RunFolder::check_ownership() const {
+  if (owner_.empty() || !is_remote(path_.native())) return;
   const std::optional<FileInfo> record = storage_.find(path_ / kOwnerFile);
   if (record && storage_.read(*record, 1 << 10) != owner_)
     fail("Another process has taken over {}, so this one saves nothing more. Give each run its own run_name.",
          path_.string());
 }
 
+void RunFolder::secure_records() const {
+  check_ownership();
+  if (mirror_) {
+    mirror_->push();
+    return;
+  }
+  for (const auto* name : {kMetricsFile, kEventsFile}) fsync(Descriptor(local_ / name, O_RDONLY).number());
+}
+
 void RunFolder::publish(const Path& address, const std::function<void(const Path&)>& make) const {
+  if (host_ > 0) return;
   const auto make_and_catch_up = [&](const Path& place) {
     make(place);
-    if (!mirror_) return;
-    check_ownership();
-    mirror_->push();
+    secure_records();
   };
   storage_.produce(address, make_and_catch_up, kProvenanceFile);
 }
@@ -111,9 +160,30 @@ void RunFolder::keep_checkpoints(Index count, std::optional<Index> also) const {
   // In a bucket, also those whose upload or removal was cut short.
   for (const Index steps : is_remote(path_.native()) ? remote_checkpoints("") : whole) {
     if (std::ranges::contains(kept, steps) || steps == also) continue;
-    if (is_remote(path_.native())) storage_.remove(checkpoint(steps) / kProvenanceFile);
-    storage_.remove(checkpoint(steps));
+    // It first stops being a checkpoint, in one step.
+    if (is_remote(path_.native())) {
+      storage_.remove(checkpoint(steps) / kProvenanceFile);
+      storage_.remove(checkpoint(steps));
+    } else {
+      fs::rename(checkpoint(steps), unfinished_checkpoint(steps));
+      storage_.remove(unfinished_checkpoint(steps));
+    }
   }
+}
+
+Path RunFolder::unfinished_checkpoint(Index steps) const {
+  return is_remote(path_.native()) ? checkpoint(steps)
+                                   : path_ / "checkpoints" / std::format(".{}.partial", steps);
+}
+
+void RunFolder::set_aside(Index steps) const {
+  if (is_remote(path_.native())) {
+    storage_.remove(checkpoint(steps) / kProvenanceFile);
+    return;
+  }
+  const Path aside = checkpoint(steps).native() + ".damaged";
+  storage_.remove(aside);
+  fs::rename(checkpoint(steps), aside);
 }
 
 Path RunFolder::new_sample(const std::string& stem, const std::string& extension) const {

@@ -84,6 +84,7 @@ void SampleEncoder::load(Role role) {
 
 void SampleEncoder::release() {
   for (const Role role : std::exchange(loaded_, {})) release_frozen(*engine_, *family_, {role});
+  text_ = {*engine_, *family_};  // the weights may be held otherwise next time
 }
 
 void SampleEncoder::encode(std::span<Item> items) {

@@ -19,7 +19,8 @@ void handle_hangup_with(void (*handler)(int)) {
 
 void note(int signal) {
   received = signal;
-  handle_with(SIG_DFL);
+  // A launcher may pass on a SIGTERM that this process has had already.
+  std::signal(SIGINT, SIG_DFL);
 }
 
 }  // namespace

@@ -14,8 +14,7 @@ class StoppedError : public Error {
   int signal_;
 };
 
-// While one lives, a first SIGINT, SIGTERM or SIGHUP is only noted. A later SIGINT or SIGTERM ends the
-// program.
+// While one lives, SIGINT, SIGTERM or SIGHUP is only noted. After that, SIGINT ends the program.
 class StopRequest {
  public:
   StopRequest();

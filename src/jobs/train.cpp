@@ -4,14 +4,21 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/phase.h"
+#include "base/quiet.h"
+#include "engine/memory.h"
+#include "jobs/agreement.h"
 #include "jobs/checkpoint.h"
 #include "jobs/class_images.h"
+#include "jobs/disk_room.h"
 #include "jobs/early_stopping.h"
 #include "jobs/evaluation.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/learning_rate.h"
 #include "jobs/previews.h"
+#include "jobs/saver.h"
+#include "jobs/status_signal.h"
 #include "jobs/step_dump.h"
 #include "jobs/step_record.h"
 #include "jobs/stop_request.h"
@@ -22,7 +29,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kBetweenCheckpoints = std::chrono::minutes(30);
 constexpr Index kMostFailedSteps = 5;  // in a row
 
 ObjectiveOptions objective_options(const Options& options, const Family& family) {
@@ -38,58 +44,44 @@ ObjectiveOptions objective_options(const Options& options, const Family& family)
   return objective;
 }
 
+// Every host has one, and they make the same calls of the cluster and the engine.
 class Trainer {
  public:
   // Finds all that is wrong with the options and the files, and writes nothing.
-  explicit Trainer(const Options& options)
-      : options_(options),
+  Trainer(const Options& options, Cluster& cluster)
+      : cluster_(&cluster),
         run_(options),
-        engine_(make_engine(options)),
-        family_(open_family(open_pretrained(options), options, Purpose::Training)),
-        objective_(read_schedule(family_->scheduler()), objective_options(options, *family_)),
-        programs_(*engine_, *family_, options),
-        source_(options, [this] { return programs_.layout().clips(); }),
-        batches_(source_, *engine_, *family_, programs_.layout(), options, programs_.batch_size()) {
-    if (options.eval_every)
-      evaluation_.emplace(*engine_, *family_, objective_, options, programs_.batch_size());
-    if (Previews::wanted(options)) previews_.emplace(*engine_, *family_, options);
+        engine_(make_engine(options, &cluster)),
+        shown_(*engine_, cluster.rank()),
+        options_(with_share_of_data(options, cluster, engine_->share())),
+        family_(open_family(open_pretrained(options_), options_, Purpose::Training)),
+        objective_(read_schedule(family_->scheduler()), objective_options(options_, *family_)),
+        programs_(*engine_, *family_, options_),
+        source_(options_, [this] { return programs_.layout().clips(); }),
+        batches_(source_, engine_->local(), *family_, programs_.layout(), options_, programs_.own_rows()) {
+    require_same_data(cluster, source_, options_);
+    // Where each host has the whole model, the first can do these alone.
+    if (cluster.leads() || engine_->share().in_one_program) {
+      if (options_.eval_every)
+        evaluation_.emplace(*engine_, *family_, objective_, options_, programs_.batch_size());
+      if (Previews::wanted(options_)) previews_.emplace(*engine_, *family_, options_);
+    }
     for (const Component& component : family_->components()) component.check();
-    if (options.data_host_count > 1)
-      log::warn(
-          "This process trains on its share of the data alone. It exchanges no gradients with the others.");
-    if (options.trains_lora() && options.learning_rate <= Options{}.learning_rate)
+    if (options_.trains_lora() && options_.learning_rate <= Options{}.learning_rate)
       log::warn("learning_rate is {:g}, which suits full training. A LoRA usually needs about 1e-4.",
-                options.learning_rate);
+                options_.learning_rate);
   }
 
   void run() {
-    run_.claim();
-    if (options_.dump_dir) source_.storage.check_writable(*options_.dump_dir / "step-0.json");
-    log::also_to(run_.local() / "logs/host-0.log");
-    const std::optional<Checkpoint> checkpoint = Checkpoint::newest(run_);
-    if (checkpoint) {
-      done_ = saved_ = checkpoint->provenance().steps;
-      stopping_.resume(checkpoint->provenance(), provenance().options);
-    }
-    if (has_stopped_early()) {
-      log::info("{} has stopped early. Raise early_stopping_patience to train it further.",
-                run_.path().string());
-      return;
-    }
-    if (is_finished(checkpoint)) {
-      log::info("{} is finished. Raise max_train_steps to train it further.", run_.path().string());
-      return;
-    }
-    if (checkpoint) {
-      checkpoint->check_resumable(provenance());
-      log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
-      if (checkpoint->provenance().best && !stopping_.best())
-        log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
-    }
-    prepare_batches(checkpoint ? checkpoint->provenance().data_position : "");
-    prepare_optimizer(checkpoint);
-    write_file(run_.local() / "config.yml", to_yaml(options_));
-    if (options_.enable_ssim && done_ == 0) previews_->draw(run_, 0);
+    run_.claim(*cluster_);
+    if (options_.dump_dir && cluster_->leads())
+      source_.storage.check_writable(*options_.dump_dir / "step-0.json");
+    log::also_to(run_.log());
+    if (!cluster_->gather(cluster_->leads() && is_finished() ? "finished" : "").front().empty()) return;
+    prepare();
+    if (cluster_->leads()) write_file(run_.local() / "config.yml", to_yaml(recorded_options()));
+    if (options_.enable_ssim && done_ == 0 && previews_) previews_->draw(run_, 0);
+    const StopRequest stop;
     if (goes_on()) take_steps();
     finish();
   }
@@ -97,37 +89,79 @@ class Trainer {
  private:
   [[nodiscard]] bool goes_on() const { return done_ < total_ && !stopping_.stops(); }
 
-  [[nodiscard]] bool has_stopped_early() const {
-    const std::optional<Provenance> result = Provenance::read(run_.model());
-    if (!result || result->steps < done_ || !result->changes(provenance()).empty()) return false;
-    EarlyStopping before(options_);
-    before.resume(*result, provenance().options);
-    return before.stops();
+  // Keeps work that this command would not make again from being replaced, or from passing for the result of
+  // other options.
+  void require_same_options(const Provenance& work, const Path& folder) const {
+    const std::vector<std::string> changes = work.changes(provenance());
+    if (changes.empty()) return;
+    fail<InputError>(
+        "{} holds {} steps of training with other options: {}. Choose another run_name to start afresh.",
+        folder.string(), work.steps, changes.front());
   }
 
-  // Whether the result is there already. An InputError keeps work that this command would not make again from
-  // being replaced, or from passing for the result of other options.
-  [[nodiscard]] bool is_finished(const std::optional<Checkpoint>& checkpoint) const {
-    const auto require_same_options = [&](const Provenance& work, const Path& folder) {
-      const std::vector<std::string> changes = work.changes(provenance());
-      if (changes.empty()) return;
-      fail<InputError>(
-          "{} holds {} steps of training with other options: {}. Choose another run_name to start afresh.",
-          folder.string(), work.steps, changes.front());
-    };
-    if (checkpoint && !goes_on()) require_same_options(checkpoint->provenance(), run_.checkpoint(done_));
-    const std::optional<Provenance> result = Provenance::read(run_.model());
-    if (result && result->steps > done_) require_same_options(*result, run_.model());
-    return result && result->steps >= std::max(done_, total_);
+  // Whether the result is there already.
+  [[nodiscard]] bool is_finished() const {
+    const std::optional<Provenance> result = Provenance::read(run_.model(), run_.storage());
+    const std::vector<Index> checkpoints = run_.checkpoints();
+    const Index saved = checkpoints.empty() ? 0 : checkpoints.back();
+    if (!result || result->steps < saved) return false;
+    EarlyStopping before(options_);
+    before.resume(*result, provenance().options);
+    if (result->steps > saved || result->steps >= total_ || before.stops())
+      require_same_options(*result, run_.model());
+    if (before.stops()) {
+      log::info("{} has stopped early. Raise early_stopping_patience to train it further.",
+                run_.path().string());
+    } else if (result->steps >= total_) {
+      log::info("{} is finished. Raise max_train_steps to train it further.", run_.path().string());
+    }
+    return before.stops() || result->steps >= total_;
+  }
+
+  void prepare() {
+    const std::optional<Checkpoint> checkpoint =
+        Checkpoint::newest(run_, *cluster_, options_.enable_single_replica_ckpt_restoring);
+    if (checkpoint) {
+      const Provenance& before = checkpoint->provenance();
+      done_ = saved_ = before.steps;
+      stopping_.resume(before, provenance().options);
+      if (!goes_on()) require_same_options(before, run_.checkpoint(done_));
+      checkpoint->check_resumable(provenance());
+      log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
+      if (before.best && !stopping_.best())
+        log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
+    }
+    if (goes_on() && cluster_->leads())
+      require_disk_room(run_, *family_, optimizer().state(), done_, total_, cluster_->count());
+    enter_phase("opening the data");
+    const Index spare =
+        goes_on()
+            ? compile(batches_.open(done_, total_, checkpoint ? checkpoint->provenance().data_position : ""))
+            : 0;
+    saver_.emplace(run_, *cluster_, *engine_, *family_, spare);
+    prepare_batches();
+    prepare_optimizer(checkpoint);
+  }
+
+  // Gives the bytes of the host's memory that are left for checkpoints on their way to the disk.
+  Index compile(const std::set<Extent>& buckets) {
+    const Index processes = cluster_->count_on_machine();
+    const Index room = least_of_hosts(*cluster_, device_room(*engine_, options_, processes));
+    const Footprint need =
+        programs_.compile(buckets, {batches_.keeps_encoders(), Previews::wanted(options_)}, room);
+    require_room(need, room, options_);
+    cluster_->require_same("memory plan", programs_.plan().describe());
+    return engine_->memory().capacity ? host_room(processes) / 2
+                                      : (room - total_bytes(need)) * engine_->mesh().devices();
   }
 
   // Before the denoiser is loaded, so that the encoders of a cached run are gone by then.
-  void prepare_batches(const std::string& position) {
-    if (goes_on()) {
-      const std::set<Extent> buckets = batches_.open(done_, total_, position);
-      require_room(*engine_, programs_.compile(buckets, batches_.keeps_encoders()));
-      if (options_.class_prompt)
-        batches_.use_class_pictures(complete_class_images(*engine_, *family_, options_));
+  void prepare_batches() {
+    if (goes_on() && options_.class_prompt) {
+      enter_phase("drawing class pictures");
+      const Path folder =
+          cluster_->leads() ? complete_class_images(engine_->local(), *family_, options_) : "";
+      batches_.use_class_pictures(cluster_->gather(folder).front());
     }
     source_.report_skipped();
     if (options_.dataset_type != Options::DatasetType::Synthetic) {  // only to check its values
@@ -136,6 +170,7 @@ class Trainer {
     }
     if (previews_) batches_.encoder().load(Role::TextEncoder);
     if (previews_ && previews_->continues_picture()) batches_.encoder().load(Role::ImageEncoder);
+    enter_phase("encoding samples");
     if (previews_ && !options_.train_text_encoder) previews_->encode_prompts();
     if (goes_on() && evaluation_) evaluation_->prepare(batches_.encoder());
     if (goes_on()) batches_.start();
@@ -145,6 +180,9 @@ class Trainer {
 
   void prepare_optimizer(const std::optional<Checkpoint>& checkpoint) {
     load_frozen(*engine_, *family_, {Role::Denoiser});
+    if (options_.train_text_encoder && &engine_->local() != engine_.get())  // it is a part of the step
+      load_frozen(*engine_, *family_, {Role::TextEncoder});
+    enter_phase("loading the weights that train");
     Index count = 0;
     for (const Component& component : family_->components()) {
       if (!component.trains()) continue;
@@ -153,30 +191,57 @@ class Trainer {
                                                              : options_.text_encoder_learning_rate);
       count += component.parameters.count();
     }
-    checkpoint ? checkpoint->restore(optimizer()) : optimizer().start();
+    checkpoint ? checkpoint->restore(optimizer(), *cluster_) : optimizer().start();
     log::info("{} from {}: {:.1f} million weights train, on {} in batches of {} ({})", family_->describe(),
               options_.pretrained_model_name_or_path, static_cast<double>(count) / 1e6, source_.describe(),
               global_batch_, engine_->describe());
   }
 
+  // The next step's. If any host cannot get its part, all save first: the weights are sound.
+  std::vector<Batch> next_passes(const std::function<void()>& catch_up) {
+    enter_phase(std::format("reading the samples of step {}", done_));
+    const std::string position = batches_.position();
+    std::vector<Batch> passes;
+    std::exception_ptr problem;
+    try {
+      passes = batches_.next();
+    } catch (...) {
+      problem = std::current_exception();
+    }
+    if (least_of_hosts(*cluster_, problem ? 0 : 1) == 1) return passes;
+    catch_up();
+    save_checkpoint(position);
+    saver_->wait();
+    log::info("Stopped after {} of {} steps. Once the data can be read, the same command continues.", done_,
+              total_);
+    if (problem) std::rethrow_exception(problem);
+    cluster_->barrier();  // which that host's error ends
+    std::unreachable();
+  }
+
   // Hands the next step to the devices, and waits for them only to write a dump.
   StartedStep start_step(const std::vector<Batch>& passes, Clock::time_point started) {
+    enter_phase(std::format("step {}", done_));
     StartedStep step{.number = done_, .started = started};
-    StepDump dump;
+    StepDump dump(*cluster_, engine_->share());
     for (const Batch& batch : passes) {
       const NoisedBatch noised = objective_(batch.latents, done_, batch.first_index);
-      for (auto [weight, item] : std::views::zip(noised.loss_weights.values<float>(), batch.items))
+      for (auto [weight, item] : std::views::zip(noised.loss_weights.values<float>(), batch.items)) {
         weight *= static_cast<float>(item.weight);
-      const Readings results =
-          programs_.gradients()(noised, batch.conditioning, {.is_first = step.results.empty()});
-      step.results.push_back(results);
+        if (!item.is_padding()) step.samples.push_back(item.source);
+      }
+      const Pass pass{&batch == &passes.front(), &batch == &passes.back(), options_.dump_dir.has_value()};
+      const Readings results = programs_.gradients()(noised, batch.conditioning, pass);
       if (options_.dump_dir) dump.add(batch, batches_.encoder_inputs(batch), noised, wait_for(results));
     }
     std::vector<double> rates = peak_rates_;
     for (double& rate : rates) rate *= learning_rate_factor(options_, done_, total_);
     step.learning_rate = rates.front();
+    step.loss = engine_->start_reading(Optimizer::kLoss);
+    saver_->make_room();
     step.gradient_norm = optimizer().update(rates);
-    step.flops_per_device = programs_.gradients().flops() * static_cast<double>(step.results.size()) /
+    step.found_rate = optimizer().found_rate();
+    step.flops_per_device = programs_.gradients().flops() * static_cast<double>(passes.size()) /
                             static_cast<double>(engine_->mesh().devices());
     if (options_.dump_dir) dump.write(source_.storage, *options_.dump_dir, done_);
     ++done_;
@@ -185,8 +250,8 @@ class Trainer {
 
   // The devices stay a step ahead of the record, except where the run pauses.
   void take_steps() {
-    const StopRequest stop;
-    StepRecord record(run_.local() / "metrics.jsonl", done_, total_, options_.log_period);
+    StepRecord record(cluster_->leads() ? std::optional(run_.local()) : std::nullopt, done_, total_,
+                      options_.log_period);
     saved_at_ = Clock::now();
     std::optional<StartedStep> unrecorded;
     const auto catch_up = [&] {
@@ -195,66 +260,64 @@ class Trainer {
       record.add(step, [&] {
         return step.number + 1 == done_ && record.failed_in_a_row() == 0 ? evaluate_if_due() : Scalars{};
       });
-      if (record.failed_in_a_row() > 0) report_failed_step(step.number, record.failed_in_a_row());
+      if (record.failed_in_a_row() > 0) end_if_diverged(step.number, record.failed_in_a_row());
     };
     while (goes_on()) {
       const Clock::time_point started = Clock::now();
-      std::vector<Batch> passes;
-      try {
-        passes = batches_.next();
-      } catch (...) {  // the weights are sound, whatever has become of the data
-        catch_up();
-        save_checkpoint();
-        log::info("Stopped after {} of {} steps. Once the data can be read, the same command continues.",
-                  done_, total_);
-        throw;
-      }
-      const StartedStep step = start_step(passes, started);
+      const StartedStep step = start_step(next_passes(catch_up), started);
       catch_up();
       unrecorded = step;
-      const int signal = StopRequest::signal();
-      const bool saves = checkpoint_is_due();
+      const auto [signal, saves] = agree(*cluster_, {StopRequest::signal(), checkpoint_is_due()});
       const bool pauses =
           signal != 0 || saves || is_due(options_.sample_every) || is_due(options_.eval_every);
       if (pauses || done_ == total_ || step.gradient_norm.has_arrived()) catch_up();
-      if (stopping_.is_best(done_)) save_checkpoint();
 
       if (signal != 0) {
-        save_checkpoint();
+        save_checkpoint(batches_.position());
+        saver_->wait();
         throw StoppedError(
             signal,
             std::format("Stopped after {} of {} steps. Run the same command to continue.", done_, total_));
       }
-      if (!goes_on() || record.failed_in_a_row() > 0) continue;
-      if (saves) save_checkpoint();
-      if (is_due(options_.sample_every) ||
-          (is_due(options_.eval_every) && options_.enable_generate_video_for_eval)) {
-        optimizer().swap_averages();
-        previews_->draw(run_, done_);
-        optimizer().swap_averages();
-      }
+      const bool is_sound = goes_on() && record.failed_in_a_row() == 0;
+      if (is_sound && previews_ &&
+          (is_due(options_.sample_every) ||
+           (is_due(options_.eval_every) && options_.enable_generate_video_for_eval)))
+        with_result_weights("drawing previews", [&] { previews_->draw(run_, done_); });
+      if (stopping_.is_best(done_) || (is_sound && saves)) save_checkpoint(batches_.position());
     }
   }
 
   [[nodiscard]] bool is_due(std::optional<Index> every) const { return every && done_ % *every == 0; }
 
-  // Evaluates the weights that would be the result. The last step's must be weighed against the best.
+  void with_result_weights(const std::string& phase, const std::function<void()>& work) {
+    enter_phase(phase);
+    if (options_.ema_decay) saver_->make_room();
+    optimizer().swap_averages();
+    work();
+    optimizer().swap_averages();
+  }
+
+  // The last step's weights must be weighed against the best.
   Scalars evaluate_if_due() {
     if (!is_due(options_.eval_every) && (done_ < total_ || !options_.early_stopping_patience)) return {};
-    optimizer().swap_averages();
-    Scalars scalars = evaluation_->run();
-    optimizer().swap_averages();
-    stopping_.add(scalars.at(kEvaluationLoss), done_);
-    log::info("Evaluation loss after {} steps: {:.5f}", done_, scalars.at(kEvaluationLoss));
+    Scalars scalars{{kEvaluationLoss, 0}};
+    if (evaluation_) with_result_weights("evaluating", [&] { scalars = evaluation_->run(); });
+    double loss = scalars.at(kEvaluationLoss);
+    cluster_->broadcast(std::as_writable_bytes(std::span(&loss, 1)));
+    stopping_.add(loss, done_);
+    log::info("Evaluation loss after {} steps: {:.5f}", done_, loss);
     if (stopping_.stops())
       log::info("Stopping early: it has not fallen in {} evaluations.", stopping_.best()->evaluations_since);
     return scalars;
   }
 
-  void report_failed_step(Index number, Index in_a_row) {
-    log::warn("Step {} has gradients that are not finite, so it changed nothing.", number);
-    if (in_a_row < kMostFailedSteps && number + 1 < total_) return;
-    if (in_a_row == 1) save_checkpoint();
+  void end_if_diverged(Index failed_step, Index in_a_row) {
+    if (in_a_row < kMostFailedSteps && failed_step + 1 < total_) return;
+    if (in_a_row == 1) {
+      save_checkpoint(batches_.position());
+      saver_->wait();
+    }
     fail<DivergedError>(
         "Training diverged, so no model was written. Lower learning_rate and choose another run_name.{}",
         in_a_row == 1 ? " If only the last batch was at fault, the same command writes the model as it is."
@@ -262,83 +325,60 @@ class Trainer {
   }
 
   [[nodiscard]] Optimizer& optimizer() { return programs_.optimizer(); }
-  [[nodiscard]] Provenance provenance() const {
+
+  // Without this host's place among the others.
+  [[nodiscard]] Options recorded_options() const {
     Options options = options_;
+    if (cluster_->count() > 1) std::tie(options.data_host_count, options.data_host_index) = std::pair(1, 0);
+    return options;
+  }
+
+  [[nodiscard]] Provenance provenance() const {
+    Options options = recorded_options();
     // It is set for video models alone, whose height and width are a part of training.
     options.num_frames = programs_.layout().clips().transform([](ClipRule clips) { return clips.longest; });
     return {.steps = done_,
             .samples = source_.size(),
             .batch = global_batch_,
             .options = options,
-            .data_position = batches_.position(),
             .best = stopping_.best()};
   }
 
   [[nodiscard]] bool checkpoint_is_due() const {
-    const std::optional<Index> every = options_.checkpoint_every;
-    return every ? *every > 0 && done_ % *every == 0 : Clock::now() - saved_at_ >= kBetweenCheckpoints;
+    if (const std::optional<Index> every = options_.checkpoint_every)
+      return *every > 0 && done_ % *every == 0;
+    return Clock::now() - saved_at_ >=
+           std::chrono::duration<double, std::ratio<60>>(options_.checkpoint_minutes);
   }
 
-  void write_own_lora(const Path& file, const Lora& lora) const {
-    write_lora(file, lora, LoraLayout::Everywhere, {}, family_->shapes());
-  }
-
-  void publish_lora(const std::string& name, const Lora& lora) const {
-    run_.publish(run_.path() / name, [&](const Path& file) { write_own_lora(file, lora); });
-  }
-
-  // A LoRA is small, so one from every save stays, whatever becomes of the checkpoints.
-  std::optional<Lora> keep_lora(const std::string& prefix, Index steps) {
-    if (!options_.trains_lora()) return std::nullopt;
-    Lora lora =
-        family_->trained_lora([&](const std::string& buffer) { return engine_->read(prefix + buffer); });
-    publish_lora(std::format("loras/step-{}.safetensors", steps), lora);
-    return lora;
-  }
-
-  void save_result(Index steps) {
-    const std::optional<Lora> lora = keep_lora("", steps);
-    if (lora) publish_lora(kLoraFile, *lora);
-    const auto fill = [&](const Path& folder) {
-      if (lora) {
-        write_own_lora(folder / kLoraFile, *lora);
-      } else {
-        write_model_folder(
-            family_->trained_model([&](const std::string& buffer) { return engine_->read(buffer); }), folder);
-      }
-      provenance().write(folder);
-    };
-    run_.publish(run_.model(), [&](const Path& folder) { write_folder(folder, fill); });
-    log::info("Saved {}", (lora ? run_.path() / kLoraFile : run_.model()).string());
-  }
-
-  void save_checkpoint() {
+  void save_checkpoint(const std::string& data_position) {
     if (saved_ == done_) return;
-    const std::optional<Lora> lora = keep_lora(result_prefix(options_), done_);
-    Checkpoint::save(run_, provenance(), *engine_, optimizer().state(), [&](const Path& folder) {
-      if (lora) write_own_lora(folder / kLoraFile, *lora);
-    });
+    Provenance now = provenance();
+    now.data_position = data_position;
+    saver_->start_checkpoint(now, optimizer().state());
     saved_ = done_;
     saved_at_ = Clock::now();
   }
 
   void finish() {
-    const bool final_wanted = options_.checkpoint_every != -1 || options_.given("save_final_checkpoint");
-    const bool on_schedule = options_.checkpoint_every && checkpoint_is_due();
-    if ((options_.save_final_checkpoint && final_wanted) || on_schedule) save_checkpoint();
+    if (saves_at_end(options_, done_)) save_checkpoint(batches_.position());
+    saver_->wait();
     optimizer().finish();
     const Index steps = stopping_.best() ? stopping_.best()->steps : done_;
     if (steps != done_) {
       log::info("The result is from step {}, whose evaluation loss was the lowest.", steps);
       Checkpoint(run_.checkpoint(steps), run_.storage()).load_result(*engine_, *family_);
     }
-    if (options_.save_model) save_result(steps);
+    if (options_.save_model) saver_->save_result(provenance(), steps);
+    enter_phase("drawing previews");
     if (previews_) previews_->draw(run_, steps);
   }
 
-  const Options& options_;
+  Cluster* cluster_;
   RunFolder run_;
   std::unique_ptr<Engine> engine_;
+  ShownBuffers shown_;
+  Options options_;
   std::unique_ptr<Family> family_;
   Objective objective_;
   TrainingPrograms programs_;
@@ -347,11 +387,12 @@ class Trainer {
   std::optional<Evaluation> evaluation_;
   EarlyStopping stopping_{options_};
   std::optional<Previews> previews_;
+  std::optional<Saver> saver_;
 
   std::vector<double> peak_rates_;  // of the models that train
 
   Index global_batch_ =
-      programs_.batch_size() * options_.gradient_accumulation_steps * options_.data_host_count;
+      programs_.own_rows() * options_.gradient_accumulation_steps * options_.data_host_count;
   Index total_ = options_.max_train_steps ? *options_.max_train_steps
                                           : batches_.steps_in(options_.num_train_epochs.value());
   Index done_ = 0;   // steps handed to the devices
@@ -362,8 +403,11 @@ class Trainer {
 }  // namespace
 
 void train(const Options& options) {
-  const auto compiled = mirror_compile_cache(options);
-  Trainer(options).run();
+  run_in_cluster(options, hosts_sum(options), [&](Cluster& cluster) {
+    if (!cluster.leads()) log::be_quiet();
+    const auto compiled = mirror_compile_cache(options);
+    Trainer(options, cluster).run();
+  });
 }
 
 }  // namespace brume

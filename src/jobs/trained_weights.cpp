@@ -30,7 +30,7 @@ StoredModel TrainedWeights::model() {
   if (!family_) family_ = open_family(open_pretrained(options_), options_, Purpose::Training);
   const auto checkpoint = std::make_shared<const Checkpoint>(folder_, storage_);
   return family_->trained_model([checkpoint, prefix = result_prefix(options_)](const std::string& buffer) {
-    return checkpoint->tensors().read(prefix + buffer);
+    return checkpoint->read(prefix + buffer);
   });
 }
 

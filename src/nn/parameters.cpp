@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/finite.h"
+#include "base/phase.h"
 #include "base/random.h"
 #include "graph/ops.h"
 #include "nn/quantization.h"
@@ -59,6 +60,7 @@ void Parameter::write(Engine& engine, const Array& resident) const {
 }
 
 void Parameter::load(Engine& engine, const StoredTensors& stored) const {
+  note_progress();
   Array values = stored.read(name);
   if (is_float(type.dtype)) {
     values = values.to(type.dtype);

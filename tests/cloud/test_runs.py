@@ -1,6 +1,9 @@
 """Runs that are kept in a bucket."""
 
 import json
+import os
+import random
+import time
 
 import pytest
 
@@ -43,12 +46,60 @@ def test_a_run_resumes_on_a_new_machine_through_faults_as_if_it_were_local(brume
 
 
 def test_half_a_checkpoint_is_passed_over_and_pruned(bucket, train):
-    bucket.be_down(match="POST .*checkpoints%2F2%2Fstate")
+    bucket.be_down(match="POST .*checkpoints%2F2%2Fbrume.json")
     assert "HTTP 503" in train(**REMOTE, checkpoint_every=1, status=1)
     assert checkpoints(bucket) == [1, 2]
     bucket.recover()
     assert "after 1 of 4 steps" in train(**REMOTE, checkpoint_every=3)
     assert checkpoints(bucket) == [3, 4]
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(brume, bucket, train):
+    train()
+    train(**REMOTE, checkpoint_every=1, max_train_steps=3, save_model=False)
+    state = "runs/tiny/checkpoints/3/state.safetensors"
+    bucket.put(state, bucket.get(state)[:-4] + b"oops")
+    output = train(**REMOTE)
+    assert "does not match its checksum" in output
+    assert "after 2 of 4 steps" in output
+    assert bucket.get(f"runs/tiny/{UNET}") == (brume.folder / "runs/tiny" / UNET).read_bytes()
+
+
+def test_a_server_that_is_down_is_not_taken_for_damage(bucket, train):
+    train(**REMOTE, max_train_steps=2, save_model=False)
+    bucket.be_down(match="GET .*state.safetensors.*alt=media")
+    assert "damaged" not in train(**REMOTE, status=1)
+    bucket.recover()
+    assert "after 2 of 4 steps" in train(**REMOTE)
+
+
+@pytest.mark.parametrize(
+    "kind", [{"ema_decay": 0.9}, {"lora_rank": 2, "gradient_accumulation_steps": 2}], ids=str
+)
+def test_outages_and_kills_at_random_moments_change_nothing(brume, bucket, photos, train, kind):
+    """BRUME_KILLS=200 is the long version."""
+    options = {"checkpoint_every": 1, **kind}
+    train(**options)
+    name = "lora.safetensors" if "lora_rank" in kind else UNET
+    local = brume.folder / "runs/tiny"
+    train(**REMOTE, **options)
+    requests = len(bucket.requests)
+    chance = random.Random(0)
+    for trial in range(max(2, int(os.environ.get("BRUME_KILLS", 0)) // 10)):
+        run = {**REMOTE, **options, "run_name": f"trial-{trial}"}
+        moment = len(bucket.requests) + chance.randrange(requests)
+        with brume.start("train", "tiny.yml", train_data_dir=photos, **run) as process:
+            while len(bucket.requests) < moment and process.poll() is None:
+                time.sleep(0.001)
+            process.kill() if trial % 2 else bucket.be_down()
+            process.communicate(timeout=120)
+        bucket.recover()
+        brume.move_to_a_new_machine()
+        assert "damaged" not in train(**run)
+        assert bucket.get(f"runs/trial-{trial}/{name}") == (local / name).read_bytes()
+        assert losses(bucket.get(f"runs/trial-{trial}/metrics.jsonl")) == losses(
+            (local / "metrics.jsonl").read_text()
+        )
 
 
 def test_a_run_that_is_taken_over_saves_nothing_more(brume, bucket, photos):

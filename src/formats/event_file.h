@@ -1,0 +1,18 @@
+#pragma once
+
+#include <istream>
+#include <map>
+#include <string>
+
+#include "base/shape.h"
+
+// TensorBoard's event files: TFRecords of tensorflow.Event messages.
+namespace brume::events {
+
+[[nodiscard]] std::string opening();  // a file's first record
+[[nodiscard]] std::string record_of(Index step, const std::map<std::string, double>& scalars);
+
+// How many of a file's first bytes are whole records from before that step.
+[[nodiscard]] Index bytes_before(std::istream& file, Index step);
+
+}  // namespace brume::events

@@ -1,0 +1,97 @@
+#include "jobs/memory_plan.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/host_memory.h"
+#include "config/choices.h"
+#include "config/spelling.h"
+
+namespace brume {
+namespace {
+
+std::vector<bool> settings_of(std::optional<bool> asked, bool applies) {
+  if (!applies) return {false};
+  return asked ? std::vector{*asked} : std::vector{false, true};
+}
+
+RematPolicy custom_policy(const Options& options) {
+  const std::vector<std::string> known{std::string(kBlockInputs),
+                                       std::string(kProducts),
+                                       "query_proj",
+                                       "key_proj",
+                                       "value_proj",
+                                       "attn_output",
+                                       "ffn_activation"};
+  for (const auto* names : {&options.names_which_can_be_saved, &options.names_which_can_be_offloaded})
+    for (const std::string& name : *names)
+      if (!std::ranges::contains(known, name))
+        fail<InputError>(
+            "remat_policy=custom has no value named '{:.80}'. The nearest is {}, and the names are {}.", name,
+            nearest_name(name, known), joined(known));
+  return {options.names_which_can_be_saved, options.names_which_can_be_offloaded};
+}
+
+}  // namespace
+
+std::optional<RematPolicy> MemoryPlan::policy(const Options& options) const {
+  switch (remat) {
+    using enum Options::Remat;
+    case Auto:
+    case None:
+      if (streams_denoiser)
+        return RematPolicy{.saved = {std::string(kActivations)}};  // weights are fetched again
+      return std::nullopt;
+    case Full:
+      return RematPolicy{};
+    case SaveProducts:
+      return RematPolicy{.saved = {std::string(kProducts)}};
+    case OffloadProducts:
+      return RematPolicy{.offloaded = {std::string(kProducts)}};
+    case OffloadHiddenStates:
+      return RematPolicy{.offloaded = {std::string(kBlockInputs), "attn_output"}};
+    case Custom:
+      break;
+  }
+  return custom_policy(options);
+}
+
+std::string MemoryPlan::describe() const {
+  const Choices<Options::Remat> names = choices(remat);
+  return std::format("remat_policy={} stream_weights={}{}",
+                     std::ranges::find(names, remat, &Choice<Options::Remat>::value)->name, streams_denoiser,
+                     offloads_encoders ? " offload_encoders=true" : "");
+}
+
+std::vector<MemoryPlan> memory_plans(const Options& options, bool keeps_encoders, bool on_accelerator) {
+  using enum Options::Remat;
+  const bool chooses = options.remat_policy == Auto;
+  const bool can_stream = options.trains_lora() && options.frozen_weights_dtype != Options::Frozen::Int8;
+  std::vector<MemoryPlan> plans;
+  for (const bool streams : settings_of(options.stream_weights, can_stream))
+    for (const bool offloads : settings_of(options.offload_encoders, keeps_encoders))
+      for (const Options::Remat remat :
+           chooses ? std::vector{None, SaveProducts, Full} : std::vector{options.remat_policy})
+        plans.emplace_back(remat, offloads, streams);
+  if (chooses && on_accelerator) {
+    plans.push_back(plans.back());
+    plans.back().remat = OffloadHiddenStates;
+  }
+  return plans;
+}
+
+Index host_room(Index processes) {
+  constexpr Index kProgram = 600'000'000;  // its code, its compiled kernels and the batches on their way
+  const Index share = host_memory_limit() / processes;
+  return share - std::min(kProgram + (share / 12), share / 3);
+}
+
+Index device_room(const Engine& engine, const Options& options, Index processes) {
+  const std::optional<Index> capacity = engine.memory().capacity;
+  if (!options.memory_limit_gb) return capacity ? *capacity : host_room(processes) / engine.mesh().devices();
+  const auto asked = static_cast<Index>(*options.memory_limit_gb * 1e9);
+  return std::min(asked, capacity.value_or(asked));
+}
+
+}  // namespace brume
