@@ -5,6 +5,7 @@
 
 #include "data/bad_samples.h"
 #include "data/source.h"
+#include "data/stream_position.h"
 #include "formats/records/array_record.h"
 #include "formats/records/tfrecord.h"
 #include "support/expect.h"
@@ -129,6 +130,26 @@ TEST_P(Feeds, ResumesExactlyAfterAnyStepWithAnyNumberOfWorkers) {
           << step;
     }
   }
+}
+
+TEST_P(Feeds, JoinedPositionsResumeEachShareOrElseTheEpoch) {
+  options_.data_host_count = 3;
+  std::vector<Seen> shares;
+  std::vector<std::string> positions;
+  for (Index& host = options_.data_host_index; host < 3; ++host)
+    positions.push_back(shares.emplace_back(run(0, 16, 3)).positions[13]);  // in the second epoch
+  const std::string joined = join_positions(positions);
+  for (Index& host = options_.data_host_index = 0; host < 3; ++host)
+    EXPECT_THAT(run(14, 16, 3, joined).steps,
+                ::testing::ElementsAreArray(std::span(shares[host].steps).last(2)));
+
+  options_.data_host_count = 1;
+  options_.data_host_index = 0;
+  const Captions two_epochs = run(0, -2, 3).captions;
+  EXPECT_THAT(run(14, 44, 3, joined).captions,
+              ::testing::ElementsAreArray(std::span(two_epochs).last(kSamples)));
+  EXPECT_EQ(join_positions({"", ""}), "");
+  EXPECT_EQ(join_positions({positions[0]}), positions[0]);
 }
 
 TEST_P(Feeds, HostsShareTheSamplesAndStayInStep) {
