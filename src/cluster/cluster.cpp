@@ -59,22 +59,29 @@ class AnotherHostsError : public Error {
   int status_;
 };
 
-// The first host whose value is not host 0's.
-std::optional<Index> odd_host(Cluster& hosts, const std::string& mine) {
-  const std::vector<std::string> all = hosts.gather(digest_of(mine).text());
-  const auto odd = std::ranges::find_if(all, [&](const std::string& each) { return each != all[0]; });
-  return odd == all.end() ? std::nullopt : std::optional(odd - all.begin());
+// Of the first host whose value is not host 0's.
+struct Difference {
+  Index host;
+  std::string its;
+  std::string first;
+};
+
+std::optional<Difference> compare(Cluster& hosts, const std::string& mine) {
+  const std::vector<std::string> digests = hosts.gather(digest_of(mine).text());
+  const auto odd = std::ranges::find_if(digests, [&](const std::string& each) { return each != digests[0]; });
+  if (odd == digests.end()) return std::nullopt;
+  const Index host = odd - digests.begin();
+  const std::vector<std::string> shown = hosts.gather(std::format("{:.200}", mine));
+  return Difference{host, shown[host], shown[0]};
 }
 
 void require_same_options(Cluster& hosts, const Options& options) {
-  if (!odd_host(hosts, to_yaml(options))) return;
+  if (!compare(hosts, to_yaml(options))) return;
   for (const Declaration& option : declarations()) {
     if (option.role == Declaration::Role::Secret) continue;
-    const std::string mine = option.write(options);
-    if (const std::optional<Index> host = odd_host(hosts, mine)) {
-      const std::vector<std::string> values = hosts.gather(mine);
-      fail<InputError>("Host {} has {}={:.200}, but host 0 has {:.200}. Give every host the same options.",
-                       *host, option.key, values[*host], values[0]);
+    if (const std::optional<Difference> odd = compare(hosts, option.write(options))) {
+      fail<InputError>("Host {} has {}={}, but host 0 has {}. Give every host the same options.", odd->host,
+                       option.key, odd->its, odd->first);
     }
   }
 }
@@ -111,8 +118,10 @@ void run_with_peers(cluster::PeerHost& host, const Options& options,
 }  // namespace
 
 void Cluster::require_same(std::string_view what, const std::string& mine) {
-  if (const std::optional<Index> host = odd_host(*this, mine))
-    fail<InputError>("Host {} has another {} than host 0. Give every host the same.", *host, what);
+  if (const std::optional<Difference> odd = compare(*this, mine)) {
+    fail<InputError>("Host {} has another {} ({}) than host 0 ({}). Give every host the same.", odd->host,
+                     what, odd->its, odd->first);
+  }
 }
 
 void run_in_cluster(const Options& options, bool sums, const std::function<void(Cluster&)>& job) {

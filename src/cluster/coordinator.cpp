@@ -115,13 +115,14 @@ void Coordinator::admit(Link link, const Message& hello) {
 }
 
 void Coordinator::gather(Index rank, std::string value) {
+  watch_.value().open_gather();
   gathered_[rank] = std::move(value);
   if (std::ssize(gathered_) < count_) return;
   Message answer{Kind::Answer, {kGatherRequest}};
   answer.texts.assign_range(std::exchange(gathered_, {}) | std::views::values | std::views::as_rvalue);
   const Frame frame = frame_of(answer);
   for (const Link link : std::views::values(links_)) network_.send(link, frame);
-  watch_.value().note_progress(network_.now());
+  watch_->close_gather(network_.now());
 }
 
 void Coordinator::answer_readers() {

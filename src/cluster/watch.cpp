@@ -39,6 +39,11 @@ void Watch::beat(Index rank, Phase phase, bool waits, double now) {
   host.waits = waits;
 }
 
+void Watch::close_gather(double now) {
+  is_gathering_ = false;
+  progressed_ = now;
+}
+
 void Watch::done(Index rank, const Ending& ending, double now) {
   Host& host = hosts_.at(rank);
   host.is_done = true;
@@ -60,8 +65,9 @@ std::optional<Ending> Watch::verdict(double now) const {
   if (std::ranges::all_of(hosts_, &Host::is_done) || (worst_.is_failure() && now - failed_ > grace))
     return worst_;
 
-  const bool waits_in_vain = std::ranges::any_of(hosts_, &Host::is_done) &&
-                             std::ranges::all_of(hosts_, [](const Host& h) { return h.is_done || h.waits; });
+  const bool all_wait =
+      std::ranges::all_of(hosts_, [](const Host& host) { return host.is_done || host.waits; });
+  const bool waits_in_vain = std::ranges::any_of(hosts_, &Host::is_done) && (is_gathering_ || all_wait);
   if (waits_in_vain && now - progressed_ > grace) {
     if (worst_.status != 0) return worst_;
     return Ending{

@@ -34,7 +34,8 @@ class Watch {
   Watch(Index count, const Limits& limits, double now);
 
   void beat(Index rank, Phase phase, bool waits, double now);  // `waits` for other hosts, that is
-  void note_progress(double now) { progressed_ = now; }
+  void open_gather() { is_gathering_ = true; }
+  void close_gather(double now);
   void done(Index rank, const Ending& ending, double now);
   void lose(Index rank, const std::string& why);
 
@@ -52,6 +53,7 @@ class Watch {
   Limits limits_;
   std::vector<Host> hosts_;
   double progressed_;
+  bool is_gathering_ = false;
   Ending worst_;  // of those that are done
   double failed_ = 0;
   std::optional<Ending> loss_;

@@ -1,4 +1,7 @@
+find_program(MPIRUN mpirun REQUIRED)
+
 brume_tests(cli LINKS brume_jobs)
 add_dependencies(cli_tests brume stand_in_tpu)
 target_compile_definitions(cli_tests PRIVATE BRUME_PROGRAM="$<TARGET_FILE:brume>"
                                              BRUME_STAND_IN_TPU="$<TARGET_FILE:stand_in_tpu>")
+set_source_files_properties(hosts_test.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_MPIRUN="${MPIRUN}")

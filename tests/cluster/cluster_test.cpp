@@ -173,7 +173,7 @@ TEST_F(Peers, DifferencesAreNamedButSecretsMayDiffer) {
   start(2);
   expect_end({0, 1, 2}, 2, AllOf(HasSubstr("Host 2 has timestep_bias.portion=0.5"), Not(HasSubstr("hf_"))));
   start_all([](Cluster& hosts) { hosts.require_same("dataset", hosts.rank() == 1 ? "b" : "a"); });
-  expect_end({0, 1, 2}, 2, HasSubstr("Host 1 has another dataset"));
+  expect_end({0, 1, 2}, 2, HasSubstr("Host 1 has another dataset (b) than host 0 (a)"));
 }
 
 TEST_F(Peers, SumsNeedAnMpiLauncherUnlessTheHostIsAlone) {

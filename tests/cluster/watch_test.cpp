@@ -50,5 +50,11 @@ TEST_F(Watching, NobodyWaitsLongForAHostThatIsDone) {
   EXPECT_THAT(watch_.verdict(56).value().message, HasSubstr("Host 1 has finished"));
 }
 
+TEST_F(Watching, AGatherThatAStoppedHostCannotJoinEndsTheJob) {
+  watch_.done(1, {3, "diverged"}, 0);
+  watch_.open_gather();
+  EXPECT_EQ(watch_.verdict(6).value().status, 3);
+}
+
 }  // namespace
 }  // namespace brume::testing
