@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/phase.h"
 #include "base/random.h"
+#include "cluster/cluster.h"
 #include "engine/compiled.h"
 #include "engine/memory.h"
 #include "engine/native/native_engine.h"
@@ -39,10 +41,23 @@ double relative_difference(const Array& actual, const Array& expected) {
   return std::sqrt(difference / size);
 }
 
+void test(Engine& engine, Engine& cpu) {
+  constexpr double kBfloat16Error = 0.03;
+  if (const std::optional<Index> capacity = engine.memory().capacity)
+    std::println("Memory for a run, on each device: {}", describe_bytes(*capacity));
+  enter_phase("testing the devices");
+  const Index batch = engine.mesh().devices();
+  const double error =
+      relative_difference(self_test(engine, batch, DType::BF16), self_test(cpu, batch, DType::F32));
+  if (!(error < kBfloat16Error))
+    fail("The self-test failed: {} is off by {:.1f}%. Check the driver, and reinstall the plugin.",
+         engine.describe(), 100 * error);
+  std::println("Self-test: passed");
+}
+
 }  // namespace
 
 void list_devices(const Options& options) {
-  constexpr double kBfloat16Error = 0.03;
   constexpr std::array kNames{"CPU", "NVIDIA GPU", "TPU"};
   const std::unique_ptr<Engine> cpu = make_native_engine();
   const std::optional<Platform> accelerator = xla::find_accelerator();
@@ -56,16 +71,8 @@ void list_devices(const Options& options) {
   }
   std::fflush(stdout);
 
-  const std::unique_ptr<Engine> engine = make_engine(options);
-  if (const std::optional<Index> capacity = engine->memory().capacity)
-    std::println("Memory for a run, on each device: {}", describe_bytes(*capacity));
-  const Index batch = engine->mesh().devices();
-  const double error =
-      relative_difference(self_test(*engine, batch, DType::BF16), self_test(*cpu, batch, DType::F32));
-  if (!(error < kBfloat16Error))
-    fail("The self-test failed: {} is off by {:.1f}%. Check the driver, and reinstall the plugin.",
-         engine->describe(), 100 * error);
-  std::println("Self-test: passed");
+  run_in_cluster(options, /*sums=*/false,
+                 [&](Cluster& cluster) { test(*make_engine(options, &cluster), *cpu); });
 }
 
 }  // namespace brume

@@ -1,7 +1,10 @@
 #include "base/error.h"
 #include "base/finite.h"
 #include "base/log.h"
+#include "base/phase.h"
+#include "base/quiet.h"
 #include "base/safetensors.h"
+#include "cluster/cluster.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/media_files.h"
@@ -52,16 +55,14 @@ Path picture_file(const Options& options, Index frames, Index number, Index coun
                                                      options.output->extension().string());
 }
 
-}  // namespace
-
-std::vector<Path> generate(const Options& options) {
+// All hosts of a mesh sample and decode, and the first writes the files.
+std::vector<Path> generate_on(Engine& engine, bool writes, const Options& options) {
   const bool decodes = !options.output || options.output->extension() != ".safetensors";
   if (options.given("sample_prompts") && !options.sample_prompts.empty() && !options.given("prompt"))
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
-  const auto compiled = mirror_compile_cache(options);
-  const std::unique_ptr<Engine> engine = make_engine(options);
+  enter_phase("opening the model");
   const SamplingModel model(options);
-  Painter painter(*engine, model.family(), options);
+  Painter painter(engine, model.family(), options);
   const std::vector<Array> noise = starting_noise(options, painter);
   painter.resize(model.family().extent_of(noise.front().shape()));
   const Index frames = painter.extent().frames;
@@ -71,7 +72,7 @@ std::vector<Path> generate(const Options& options) {
     if (model.family().truncates(text))
       log::warn("The {} is too long for the text encoder, which sees only its start.", key);
   const Storage storage;
-  storage.check_writable(picture_file(options, frames, 0, std::ssize(noise)));
+  if (writes) storage.check_writable(picture_file(options, frames, 0, std::ssize(noise)));
   for (const Component& component : model.family().components())
     if (component.role == Role::Denoiser || component.role == Role::TextEncoder) component.check();
 
@@ -80,6 +81,7 @@ std::vector<Path> generate(const Options& options) {
   const auto receive = [&](Index number, const Array& latents) {
     if (decodes) {
       const Array pixels = painter.decode(latents);
+      if (!writes) return;
       storage.produce(files.emplace_back(picture_file(options, frames, number, std::ssize(noise))),
                       [&](const Path& file) { write_sample(file, pixels, options.fps); });
     } else {
@@ -88,11 +90,25 @@ std::vector<Path> generate(const Options& options) {
   };
   painter.paint(
       options.prompt, std::ssize(noise), [&](Index number) { return noise[number]; }, decodes, receive);
-  if (!decodes) {
+  if (writes && !decodes) {
     storage.produce(files.emplace_back(*options.output), [&](const Path& file) {
       write_safetensors(file, {{"latents", channels_first(stack(undecoded))}});
     });
   }
+  return files;
+}
+
+}  // namespace
+
+std::vector<Path> generate(const Options& options) {
+  std::vector<Path> files;
+  run_in_cluster(options, /*sums=*/false, [&](Cluster& cluster) {
+    if (!cluster.leads()) log::be_quiet();
+    const auto compiled = mirror_compile_cache(options);
+    const std::unique_ptr<Engine> engine = make_engine(options, &cluster);
+    if (cluster.leads() || engine->share().in_one_program)
+      files = generate_on(*engine, cluster.leads(), options);
+  });
   return files;
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/finite.h"
 #include "base/log.h"
+#include "base/phase.h"
 #include "base/progress.h"
 #include "base/random.h"
 #include "config/values.h"
@@ -65,6 +66,7 @@ Guidance classifier_free_guidance(const Family& family, const Options& options) 
 
 Painter::Painter(Engine& engine, const Family& family, const Options& options)
     : engine_(&engine),
+      text_engine_(options.train_text_encoder ? &engine : &engine.local()),
       family_(&family),
       options_(&options),
       extent_(family.asked_extent(options)),
@@ -73,8 +75,9 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
           extent_, options.height || options.width ? "Each of height and width" : "resolution")),
       sampler_(sampler_for(family.scheduler(), options)),
       guidance_(classifier_free_guidance(family, options)),
-      text_(engine, family),
-      autoencoder_(family.autoencoder(engine)),
+      text_(*text_engine_, family),
+      encoder_(family.autoencoder(engine.local())),
+      decoder_(family.autoencoder(engine)),
       denoise_(engine, "denoise", [&family](const NamedTensors& in) {
         return NamedTensors{{"prediction", family.denoise(in.at("noisy_latents"), in.at("timesteps"), in)}};
       }) {
@@ -110,7 +113,7 @@ Arrays Painter::condition(std::span<const std::string> prompts) {
   }
   Arrays alike = family_->condition({extent_.size}, options_->guidance_scale);  // for every row
   if (first_frame_)
-    alike.merge(row_of(autoencoder_->condition_on(stack({&*first_frame_, 1}), extent_.frames), 0));
+    alike.merge(row_of(encoder_->condition_on(stack({&*first_frame_, 1}), extent_.frames), 0));
   conditioning.merge(stack(std::vector(captions.size(), alike)));
   return conditioning;
 }
@@ -133,15 +136,17 @@ void Painter::paint(const std::string& prompt, Index count, const std::function<
                     bool decodes, const std::function<void(Index, const Array&)>& receive) {
   const auto size_from = [&](Index first) { return std::min(batch_size_, count - first); };
   std::map<Index, Arrays> conditioning;  // by the size of the batch
-  load_frozen(*engine_, *family_, {Role::TextEncoder});
-  if (continues_picture()) load_frozen(*engine_, *family_, {Role::ImageEncoder});
+  load_frozen(*text_engine_, *family_, {Role::TextEncoder});
+  if (continues_picture()) load_frozen(engine_->local(), *family_, {Role::ImageEncoder});
   for (Index first = 0; first < count; first += batch_size_)
     if (const Index size = size_from(first); !conditioning.contains(size))
       conditioning[size] = condition(std::vector(size, prompt));
-  release_frozen(*engine_, *family_, {Role::TextEncoder, Role::ImageEncoder});
+  release_frozen(*text_engine_, *family_, {Role::TextEncoder});
+  release_frozen(engine_->local(), *family_, {Role::ImageEncoder});
 
   load_frozen(*engine_, *family_, {Role::Denoiser});
   if (decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
+  enter_phase("sampling");
   Progress progress("Sampling", ceil_div(count, batch_size_) * sampler_.evaluations);
   for (Index first = 0, done = 0; first < count; first += batch_size_) {
     std::vector<Array> rows(size_from(first));
@@ -155,6 +160,6 @@ void Painter::paint(const std::string& prompt, Index count, const std::function<
   release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
 }
 
-Array Painter::decode(const Array& latents) { return autoencoder_->decode(stack({&latents, 1})).row(0); }
+Array Painter::decode(const Array& latents) { return decoder_->decode(stack({&latents, 1})).row(0); }
 
 }  // namespace brume

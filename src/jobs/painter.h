@@ -7,6 +7,7 @@
 namespace brume {
 
 // Turns prompts into pictures or clips, with the weights that are in the engine, as the sampling options say.
+// Every host of its mesh makes the same calls. Frozen encoders are on engine.local().
 class Painter {
  public:
   Painter(Engine& engine, const Family& family, const Options& options);  // an InputError names a bad option
@@ -39,6 +40,7 @@ class Painter {
   void frame_picture(bool size_is_fixed);
 
   Engine* engine_;
+  Engine* text_engine_;
   const Family* family_;
   const Options* options_;
   Extent extent_;
@@ -48,7 +50,8 @@ class Painter {
   Sampler sampler_;
   Guidance guidance_;
   TextEncoders text_;
-  std::unique_ptr<Autoencoder> autoencoder_;
+  std::unique_ptr<Autoencoder> encoder_;
+  std::unique_ptr<Autoencoder> decoder_;
   Compiled denoise_;
 };
 

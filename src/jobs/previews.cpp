@@ -86,10 +86,12 @@ void Previews::draw(const RunFolder& run, Index steps_done) {
   std::ranges::transform(latents, pictures.begin(), [&](const Array& one) { return painter_.decode(one); });
   const Extent extent = painter_.extent();
   const Path file = run.new_sample(std::format("step-{}", steps_done), extension_for(extent.frames));
+  bool is_writer = false;  // of the hosts
   run.publish(file, [&](const Path& local) {
     write_sample(local, labelled_frames(pictures, prompts_, extent), options_->fps);
+    is_writer = true;
   });
-  log::info("Drew {}", file.string());
+  if (is_writer) log::info("Drew {}", file.string());
   if (options_->dataset_type == Options::DatasetType::Shapes && pictures[0].shape().size() == 3)
     score_shapes(pictures, prompts_);
   if (options_->enable_ssim) compare(run, steps_done, stack(latents), pictures);

@@ -2,6 +2,8 @@
 // For a program that spans hosts, they exchange their arguments through the client's store, and each runs it
 // whole.
 #include <algorithm>
+#include <csignal>
+#include <filesystem>
 #include <format>
 #include <ranges>
 #include <span>
@@ -144,6 +146,7 @@ std::size_t outputs_of(PJRT_LoadedExecutable* loaded) {
 }
 
 PJRT_Error* execute(PJRT_LoadedExecutable_Execute_Args* args) {
+  if (std::filesystem::exists(variable("STAND_IN_DIES_WITH"))) std::raise(SIGKILL);
   const auto listed =
       call(&PJRT_Api::PJRT_LoadedExecutable_AddressableDevices, {.executable = args->executable});
   const std::span devices(listed.addressable_devices, listed.num_addressable_devices);

@@ -3,6 +3,7 @@
 //   STAND_IN_KIND         "TPU v5 lite"
 //   STAND_IN_GRID         "x y z slices"
 //   STAND_IN_HOST         "number count", for one of several hosts, which has an equal run of the chips
+//   STAND_IN_DIES_WITH    a file: once it exists, such a host is killed at its next program
 //   STAND_IN_MEMORY       the bytes of a chip
 //   STAND_IN_START_ERROR  fails to start, with this message
 //   STAND_IN_RUN_ERROR    runs out of memory, with this message

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/phase.h"
 #include "engine/memory.h"
 #include "engine/xla/compiler.h"
 #include "engine/xla/devices.h"
@@ -154,6 +155,7 @@ class XlaEngine final : public Engine {
   }
 
   void upload(const std::string& name, const Array& values, const AxisNames& axes, bool on_host) {
+    note_progress();
     buffers_.erase(name);  // first, so that the device never holds both
     const Sharding sharding = mesh().sharding_of(values.shape(), axes);
     const Footprint need{{{name, mesh().shard_type(values.type(), sharding).bytes()}}};
@@ -183,6 +185,7 @@ class XlaEngine final : public Engine {
 
   void execute(const Executable& executable) {
     std::vector<Buffer> inputs;
+    inputs.reserve(executable.inputs.size());
     for (const Port& port : executable.inputs) inputs.push_back(argument(port));
     // What the outputs replace is freed first, so that they can take its place.
     for (const Port& port : executable.outputs) buffers_.erase(port.buffer);
@@ -239,5 +242,6 @@ std::unique_ptr<brume::Engine> brume::make_xla_engine(const XlaSettings& setting
         "cpu_device_count or pjrt_plugin.",
         settings.hosts->count());
   }
+  enter_phase("starting the devices");
   return std::make_unique<xla::XlaEngine>(xla::Client(settings), settings, /*is_local=*/false);
 }
