@@ -13,14 +13,13 @@ namespace brume {
 
 // Not mapped: a bad sector would then be a bus error.
 FileChecksum checksum_of_file(const Path& file) {
-  const Index bytes = size_of_file(file);
+  std::ifstream in(file, std::ios::binary);
+  if (!in) fail<InputError>("Cannot read {}: {}.", file.string(), std::generic_category().message(errno));
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);
   XXH3_128bits_reset(state.get());
-  std::ifstream in(file, std::ios::binary);
-  std::vector<char> piece(1 << 18);
-  for (Index left = bytes; left > 0; left -= in.gcount()) {
-    if (!in.read(piece.data(), std::min(left, std::ssize(piece))))
-      fail<InputError>("Cannot read {} to its end.", file.string());
+  Index bytes = 0;
+  for (std::vector<char> piece(1 << 18); in; bytes += in.gcount()) {
+    in.read(piece.data(), std::ssize(piece));
     XXH3_128bits_update(state.get(), piece.data(), in.gcount());
     note_progress();
   }

@@ -11,6 +11,8 @@ struct FileChecksum {
   bool operator==(const FileChecksum&) const = default;
 };
 
-[[nodiscard]] FileChecksum checksum_of_file(const Path& file);  // an InputError if it cannot be read
+// An InputError if it cannot be opened. Of a file with a part that cannot be read, only the bytes before it
+// count.
+[[nodiscard]] FileChecksum checksum_of_file(const Path& file);
 
 }  // namespace brume

@@ -56,11 +56,12 @@ void check(const Options& options) {
   const Residents residents{.encoders = !options.cache_latents_text_encoder_outputs ||
                                         options.dataset_type == Options::DatasetType::Hf,
                             .decoder = Previews::wanted(options)};
-  const Footprint footprint = programs.compile({programs.layout().frame()}, residents, room);
+  const Extent frame = programs.layout().frame();
+  programs.compile({frame}, residents, room);
   std::println("{}: a batch of {} takes {:.5g} TFLOP.", family->describe(), programs.batch_size(),
-               programs.gradients().flops() / 1e12);
-  print_memory(*family, footprint, room);
-  require_room(footprint, room, options);
+               programs.gradients(frame).flops() / 1e12);
+  print_memory(*family, programs.need(), room);
+  programs.require_room();
 }
 
 }  // namespace brume

@@ -146,8 +146,12 @@ void Checkpoint::check_resumable(const Provenance& now) const {
         key == "train_text_encoder" || key.starts_with("lora") || key.starts_with("lightning") ||
         key == "unet_checkpoint" || (key == "ema_decay" && !same_average))
       cannot_resume(folder_, change);
-    log::warn("The run continues with other options: {}.", change);
   }
+}
+
+void Checkpoint::report_changes(const Provenance& now) const {
+  for (const std::string& change : provenance_.changes(now))
+    log::warn("The run continues with other options: {}.", change);
   if (now.samples != provenance_.samples && std::min(now.samples, provenance_.samples) > 0)
     log::warn("The dataset had {} samples and now has {}, so their order changes.", provenance_.samples,
               now.samples);

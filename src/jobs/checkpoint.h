@@ -35,8 +35,9 @@ class Checkpoint {
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
   [[nodiscard]] Array read(const std::string& buffer) const;
 
-  // An InputError says why it cannot be continued with these options. Lesser changes are reported.
+  // An InputError says why it cannot be continued with these options.
   void check_resumable(const Provenance& now) const;
+  void report_changes(const Provenance& now) const;
   void restore(Optimizer& optimizer, Cluster& cluster) const;    // and the weights that it trains
   void load_result(Engine& engine, const Family& family) const;  // only those weights, or their averages
 

@@ -19,6 +19,12 @@ namespace fs = std::filesystem;
 
 std::string key_of(Index steps, Index host) { return std::format("checkpoint/{}/{}", steps, host); }
 
+FileChecksum checksum_of_new(const Path& file) {
+  FileChecksum checksum = checksum_of_file(file);
+  if (checksum.bytes != size_of_file(file)) fail("Cannot read {} back.", file.string());
+  return checksum;
+}
+
 }  // namespace
 
 void require_finite(const std::string& buffer, const Array& values) {
@@ -27,8 +33,9 @@ void require_finite(const std::string& buffer, const Array& values) {
                         buffer);
 }
 
-CheckpointWriter::CheckpointWriter(const RunFolder& run, Cluster& cluster, Engine& engine, Index spare)
-    : run_(&run), cluster_(&cluster), engine_(&engine), spare_(spare) {}
+CheckpointWriter::CheckpointWriter(const RunFolder& run, Cluster& cluster, Engine& engine,
+                                   std::function<Index()> spare)
+    : run_(&run), cluster_(&cluster), engine_(&engine), spare_(std::move(spare)) {}
 
 void CheckpointWriter::start(const Provenance& provenance, const TensorTypes& state,
                              const AddFiles& add_files) {
@@ -36,6 +43,7 @@ void CheckpointWriter::start(const Provenance& provenance, const TensorTypes& st
   cluster_->barrier();  // so that pruning after the last one cannot meet this one's files
   written_.clear();
   Loans loans;
+  const Index spare = spare_();
   Index copied = 0;
   for (Index turn = 0; const auto& [buffer, type] : state) {
     for (Loan& loan : engine_->lend(buffer, turn++)) {
@@ -44,7 +52,7 @@ void CheckpointWriter::start(const Provenance& provenance, const TensorTypes& st
       const std::string name = PartName{buffer, loan.origin}.text();
       loans[name] = std::move(loan);
     }
-    if (copied <= spare_) continue;
+    if (copied <= spare) continue;
     explained(provenance.steps, [&] { write_tensors(provenance.steps, std::exchange(loans, {})); });
     copied = 0;
   }
@@ -62,7 +70,7 @@ void CheckpointWriter::start(const Provenance& provenance, const TensorTypes& st
 
 void CheckpointWriter::make_room() {
   std::unique_lock lock(mutex_);
-  shrunk_.wait(lock, [&] { return unwritten_ <= spare_; });
+  shrunk_.wait(lock, [&] { return unwritten_ == 0 || unwritten_ <= spare_(); });
   lock.unlock();
   if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) wait();
 }
@@ -98,7 +106,7 @@ void CheckpointWriter::add_file(Index steps, const std::string& name,
                                 const std::function<void(const Path&)>& make) {
   run_->storage().produce(run_->unfinished_checkpoint(steps) / name, [&](const Path& file) {
     make(file);
-    written_[name] = checksum_of_file(file);
+    written_[name] = checksum_of_new(file);
     run_->check_ownership();
   });
 }
@@ -116,9 +124,13 @@ void CheckpointWriter::complete(const Provenance& provenance, const AddFiles& ad
   std::vector<std::string> added;
   for (const FileInfo& file : storage.list(folder))
     if (const std::string name = Path(file.address).filename(); !is_state_file(name)) added.push_back(name);
-  for (const std::string& name : added) written_[name] = checksum_of_file(folder / name);
-  for (Index host = 1; host < cluster_->count(); ++host)
-    written_.merge(parse_checksums(cluster_->get(key_of(steps, host), std::nullopt).value()).value());
+  for (const std::string& name : added) written_[name] = checksum_of_new(folder / name);
+  for (Index host = 1; host < cluster_->count(); ++host) {
+    const std::string report = cluster_->get(key_of(steps, host), std::nullopt).value();
+    std::optional<Checksums> theirs = parse_checksums(report);
+    if (!theirs) fail("Host {}: {}", host, report);
+    written_.merge(*theirs);
+  }
   write_file(folder / kChecksumsFile, to_text(written_));
   run_->secure_records();
 
@@ -141,6 +153,7 @@ void CheckpointWriter::explained(Index steps, const std::function<void()>& work)
 } catch (const std::exception& problem) {
   forget(std::numeric_limits<Index>::max());
   const Path unfinished = run_->unfinished_checkpoint(steps);
+  if (!cluster_->leads()) cluster_->put(key_of(steps, cluster_->rank()), problem.what());
   // Frees the disk, unless other hosts are writing there.
   if (std::error_code ignored; cluster_->count() == 1 && !is_remote(unfinished.native()))
     fs::remove_all(unfinished, ignored);

@@ -22,8 +22,8 @@ class CheckpointWriter {
  public:
   using AddFiles = std::function<void(const Path& folder)>;
 
-  // `spare` is the host's memory that may hold values until they are written.
-  CheckpointWriter(const RunFolder& run, Cluster& cluster, Engine& engine, Index spare);
+  // `spare` gives the bytes of the host's memory that may hold values until they are written.
+  CheckpointWriter(const RunFolder& run, Cluster& cluster, Engine& engine, std::function<Index()> spare);
 
   // Saves the buffers `state` as they are now. `add_files` is called on the first host, from another thread.
   void start(const Provenance& provenance, const TensorTypes& state, const AddFiles& add_files);
@@ -45,7 +45,7 @@ class CheckpointWriter {
   const RunFolder* run_;
   Cluster* cluster_;
   Engine* engine_;
-  Index spare_;
+  std::function<Index()> spare_;
   Checksums written_;  // by this host, of the current checkpoint
 
   std::mutex mutex_;

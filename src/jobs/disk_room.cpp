@@ -59,7 +59,7 @@ bool saves_at_end(const Options& options, Index total) {
 }
 
 void require_disk_room(const RunFolder& run, const Family& family, const TensorTypes& state, Index done,
-                       Index total, Index hosts) {
+                       Index total) {
   const Options& options = family.options();
   const Index every = options.checkpoint_every.value_or(0);
   const Index saves =
@@ -68,12 +68,13 @@ void require_disk_room(const RunFolder& run, const Family& family, const TensorT
   if (!available) return;
   if (is_remote(run.path().native())) {
     const auto [trained, copied] = weights_in(family);
-    const Index needed = std::max(every == -1 && saves == 0 ? 0 : bytes_of(state) / hosts,
-                                  options.save_model ? trained + copied : 0);
+    const Index needed =
+        std::max(every == -1 && saves == 0 ? 0 : bytes_of(state), options.save_model ? trained + copied : 0);
     if (needed > *available)
       fail<InputError>(
-          "Files pass through {} on their way to the bucket. They need {}, but its disk has {} free. Set "
-          "XDG_CACHE_HOME to a folder with room.",
+          "Files pass through {} on their way to and from the bucket. They need {}, but its disk has {} "
+          "free. Set "
+          "XDG_CACHE_HOME to a folder with room, such as /dev/shm on a host with much memory.",
           cache_folder().string(), describe_bytes(needed), describe_bytes(*available));
     return;
   }

@@ -12,6 +12,7 @@ class EarlyStopping {
   // A loss that was measured otherwise than `now` would measure it is forgotten.
   void resume(const Provenance& work, const Options& now);
   void add(double loss, Index steps);
+  void forget() { best_.reset(); }
 
   [[nodiscard]] const std::optional<BestLoss>& best() const { return best_; }
   [[nodiscard]] bool is_best(Index steps) const { return best_ && best_->steps == steps; }

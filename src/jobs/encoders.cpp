@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/host_memory.h"
+#include "base/log.h"
 #include "base/phase.h"
 #include "engine/memory.h"
 #include "nn/streaming.h"
@@ -82,9 +83,28 @@ Footprint weights_of_encoders(const Engine& engine, const Family& family) {
   return footprint;
 }
 
-Footprint weights_of_decoder(const Engine& engine, const Family& family) {
-  return weights_of(*std::ranges::find(family.components(), Role::ImageDecoder, &Component::role),
-                    engine.mesh());
+Footprint weights_of(Role role, const Engine& engine, const Family& family) {
+  Footprint footprint;
+  for (const Component& component : family.components())
+    if (component.role == role) footprint.buffers.merge(weights_of(component, engine.mesh()).buffers);
+  return footprint;
+}
+
+Index streamed_bytes(const Engine& engine, const Family& family) {
+  Index bytes = 0;
+  for (const Component& component : family.components())
+    bytes += total_bytes(weights_of(component, engine.mesh(), /*with_offloaded=*/true)) -
+             total_bytes(weights_of(component, engine.mesh()));
+  return bytes;
+}
+
+void stream_denoiser_if_crowded(const Engine& engine, Family& family, Index room) {
+  const Index bytes = total_bytes(weights_of(Role::Denoiser, engine, family));
+  if (family.options().stream_weights || bytes <= room / 10 * 9) return;
+  family.set_streamed([](const Component& component) { return component.role == Role::Denoiser; }, true);
+  if (streamed_bytes(engine, family) > 0)
+    log::info("Memory: the denoiser takes {} of {} on each device, so it is streamed.", describe_bytes(bytes),
+              describe_bytes(room));
 }
 
 void offload_encoders(const Engine& engine, Family& family, bool offloaded) {

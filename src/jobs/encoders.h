@@ -24,7 +24,12 @@ class TextEncoders {
 
 // What these keep on each device while they are loaded.
 [[nodiscard]] Footprint weights_of_encoders(const Engine& engine, const Family& family);
-[[nodiscard]] Footprint weights_of_decoder(const Engine& engine, const Family& family);
+[[nodiscard]] Footprint weights_of(Role role, const Engine& engine, const Family& family);
+
+[[nodiscard]] Index streamed_bytes(const Engine& engine, const Family& family);  // for each device
+
+// For sampling, where stream_weights is unset.
+void stream_denoiser_if_crowded(const Engine& engine, Family& family, Index room);
 
 // Whether loaded encoders' weights stay off the device until each is used.
 void offload_encoders(const Engine& engine, Family& family, bool offloaded);

@@ -5,9 +5,12 @@
 #include "base/quiet.h"
 #include "base/safetensors.h"
 #include "cluster/cluster.h"
+#include "jobs/agreement.h"
+#include "jobs/encoders.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/media_files.h"
+#include "jobs/memory_plan.h"
 #include "jobs/painter.h"
 #include "jobs/sampling_model.h"
 
@@ -56,12 +59,13 @@ Path picture_file(const Options& options, Index frames, Index number, Index coun
 }
 
 // All hosts of a mesh sample and decode, and the first writes the files.
-std::vector<Path> generate_on(Engine& engine, bool writes, const Options& options) {
+std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& options) {
   const bool decodes = !options.output || options.output->extension() != ".safetensors";
   if (options.given("sample_prompts") && !options.sample_prompts.empty() && !options.given("prompt"))
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
   enter_phase("opening the model");
   const SamplingModel model(options);
+  stream_denoiser_if_crowded(engine, model.family(), room);
   Painter painter(engine, model.family(), options);
   const std::vector<Array> noise = starting_noise(options, painter);
   painter.resize(model.family().extent_of(noise.front().shape()));
@@ -106,8 +110,9 @@ std::vector<Path> generate(const Options& options) {
     if (!cluster.leads()) log::be_quiet();
     const auto compiled = mirror_compile_cache(options);
     const std::unique_ptr<Engine> engine = make_engine(options, &cluster);
+    const Index room = least_of_hosts(cluster, device_room(*engine, options, cluster.count_on_machine()));
     if (cluster.leads() || engine->share().in_one_program)
-      files = generate_on(*engine, cluster.leads(), options);
+      files = generate_on(*engine, room, cluster.leads(), options);
   });
   return files;
 }

@@ -7,6 +7,7 @@
 #include "base/host_memory.h"
 #include "config/choices.h"
 #include "config/spelling.h"
+#include "engine/memory.h"
 
 namespace brume {
 namespace {
@@ -79,6 +80,33 @@ std::vector<MemoryPlan> memory_plans(const Options& options, bool keeps_encoders
     plans.back().remat = OffloadHiddenStates;
   }
   return plans;
+}
+
+void refuse_training(Index needed, Index room, const Options& options) {
+  using enum Options::Remat;
+  const bool full = !options.trains_lora();
+  const bool has_moments = options.optimizer != Options::Optimizer::Adafactor;
+  std::string keys;
+  for (const auto& [helps, advice] : std::initializer_list<std::pair<bool, const char*>>{
+           {options.remat_policy != Auto && options.remat_policy != Full, "remat_policy=auto"},
+           {!full && options.stream_weights == false, "stream_weights=true"},
+           {options.offload_encoders == false, "offload_encoders=true"},
+           {options.per_device_batch_size > 1,
+            "a lower per_device_batch_size, with more gradient_accumulation_steps"},
+           {full && has_moments, "optimizer=adafactor, or adamw8bit"},
+           {full && options.weights_dtype == DType::F32, "weights_dtype=bfloat16"},
+           {full && options.ema_decay, "ema_decay=0"},
+           {full && options.gradient_accumulation_steps > 1, "gradient_accumulation_steps=1"},
+           {full, "lora_rank=16, which trains a LoRA"},
+           {!full && options.frozen_weights_dtype == Options::Frozen::Int8,
+            "frozen_weights_dtype=bfloat16, which can be streamed"},
+           {options.ici_fsdp_parallelism == 1, "ici_fsdp_parallelism=-1, with several devices"},
+           {true, "a lower resolution"}})
+    if (helps) keys += std::format("\n  {}", advice);
+  fail<InputError>(
+      "Out of device memory: training needs at least {} on each device, which has {} for it. These need "
+      "less:{}",
+      describe_bytes(needed), describe_bytes(room), keys);
 }
 
 Index host_room(Index processes) {

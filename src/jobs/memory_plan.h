@@ -20,6 +20,9 @@ struct MemoryPlan {
 [[nodiscard]] std::vector<MemoryPlan> memory_plans(const Options& options, bool keeps_encoders,
                                                    bool on_accelerator);
 
+// Throws an InputError with both figures, and the keys that would lower the first.
+[[noreturn]] void refuse_training(Index needed, Index room, const Options& options);
+
 // The bytes of the host's memory that each of the processes on this machine may plan with. It does not depend
 // on what is free just now, so that a resumed run gets the same plan.
 [[nodiscard]] Index host_room(Index processes);

@@ -59,6 +59,7 @@ void Provenance::write(const Path& folder) const {
               {"samples", samples},
               {"batch", batch},
               {"places", found}};
+  if (failed_steps > 0) record["failed_steps"] = failed_steps;
   if (best)
     record.update({{"best_loss", best->loss},
                    {"best_steps", best->steps},
@@ -83,6 +84,7 @@ std::optional<Provenance> Provenance::read(const Path& folder, const Storage& st
                      file.string(), version);
   Provenance provenance{count("steps"), count("samples"), count("batch"),
                         load_options(storage.fetch(folder / "brume.yml"))};
+  provenance.failed_steps = count("failed_steps");
   if (const Json loss = record.value("best_loss", Json()); loss.is_number())
     provenance.best = {loss, count("best_steps"), count("evaluations_since_best")};
   for (const Json places = record.value("places", Json()); const auto& [name, place] : places.items())

@@ -27,6 +27,7 @@ struct Provenance {
   std::map<std::string, std::string> places;  // from the root, of the weights that the options name on disk
   std::string data_position;     // JSON: where the stream of samples stands. Only checkpoints have one.
   std::optional<BestLoss> best;  // a result then has the weights of that step
+  Index failed_steps = 0;        // in a row, up to the last
 
   void write(const Path& folder) const;
   [[nodiscard]] static std::optional<Provenance> read(

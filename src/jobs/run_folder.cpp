@@ -12,6 +12,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/log.h"
 #include "cluster/cluster.h"
 #include "jobs/metrics.h"
 #include "jobs/provenance.h"
@@ -94,9 +95,12 @@ void RunFolder::lock() {
                      (problem ? problem : std::error_code(errno, std::generic_category())).message(),
                      is_remote(path_.native()) ? "XDG_CACHE_HOME" : "output_dir");
   }
-  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK)
     fail<InputError>("Another process is training in {}. Stop it, or choose another run_name.",
                      path_.string());
+  log::warn("The file system of {} has no locks, so nothing keeps a second process out of this run.",
+            local_.string());
 }
 
 void RunFolder::require_common_folder(Cluster& cluster) const {

@@ -10,7 +10,7 @@ class SamplingModel {
  public:
   explicit SamplingModel(const Options& options);
 
-  [[nodiscard]] const Family& family() const { return *family_; }
+  [[nodiscard]] Family& family() const { return *family_; }
 
  private:
   void open_trained(TrainedWeights& trained, Options options);

@@ -14,12 +14,13 @@ std::string kept_lora(Index steps) { return std::format("loras/step-{}.safetenso
 
 }  // namespace
 
-Saver::Saver(const RunFolder& run, Cluster& cluster, Engine& engine, const Family& family, Index spare_memory)
+Saver::Saver(const RunFolder& run, Cluster& cluster, Engine& engine, const Family& family,
+             std::function<Index()> spare_memory)
     : run_(&run),
       cluster_(&cluster),
       engine_(&engine),
       family_(&family),
-      writer_(run, cluster, engine, spare_memory) {}
+      writer_(run, cluster, engine, std::move(spare_memory)) {}
 
 // A buffer that spans hosts is read by all of them together, so the first tells the others what it reads.
 void Saver::on_first_host(const std::function<void(const BufferReader&)>& work) {

@@ -8,7 +8,8 @@ namespace brume {
 // Saves what a run has learnt: its checkpoints, LoRAs and result. Every host makes the same calls.
 class Saver {
  public:
-  Saver(const RunFolder& run, Cluster& cluster, Engine& engine, const Family& family, Index spare_memory);
+  Saver(const RunFolder& run, Cluster& cluster, Engine& engine, const Family& family,
+        std::function<Index()> spare_memory);
 
   // It returns before the checkpoint is whole. `provenance` has this host's position in the data.
   void start_checkpoint(Provenance provenance, const TensorTypes& state);

@@ -7,8 +7,9 @@
 
 namespace brume {
 
-StepRecord::StepRecord(const std::optional<Path>& folder, Index first_step, Index total, Index log_period)
-    : progress_("Training", total, first_step), log_period_(log_period) {
+StepRecord::StepRecord(const std::optional<Path>& folder, Index first_step, Index total, Index log_period,
+                       Index failed_before)
+    : progress_("Training", total, first_step), log_period_(log_period), failed_(failed_before) {
   if (folder) metrics_.emplace(*folder, first_step);
 }
 

@@ -24,7 +24,8 @@ struct StartedStep {
 class StepRecord {
  public:
   // Without a folder, it writes no files.
-  StepRecord(const std::optional<Path>& folder, Index first_step, Index total, Index log_period);
+  StepRecord(const std::optional<Path>& folder, Index first_step, Index total, Index log_period,
+             Index failed_before);
 
   // Waits for it. `afterwards` may then measure more for the same line, in time that is no step's.
   void add(const StartedStep& step, const std::function<Scalars()>& afterwards);
@@ -37,7 +38,7 @@ class StepRecord {
   std::optional<MetricsFiles> metrics_;
   Progress progress_;
   Index log_period_;
-  Index failed_ = 0;
+  Index failed_;
   std::chrono::steady_clock::time_point last_ended_;
 };
 

@@ -73,11 +73,12 @@ class Trainer {
   }
 
   void run() {
+    if (!cluster_->gather(cluster_->leads() && is_finished() ? "finished" : "").front().empty()) return;
+    if (cluster_->leads()) check_before_claiming();
     run_.claim(*cluster_);
     if (options_.dump_dir && cluster_->leads())
       source_.storage.check_writable(*options_.dump_dir / "step-0.json");
     log::also_to(run_.log());
-    if (!cluster_->gather(cluster_->leads() && is_finished() ? "finished" : "").front().empty()) return;
     prepare();
     if (cluster_->leads()) write_file(run_.local() / "config.yml", to_yaml(recorded_options()));
     if (options_.enable_ssim && done_ == 0 && previews_) previews_->draw(run_, 0);
@@ -118,6 +119,18 @@ class Trainer {
     return before.stops() || result->steps >= total_;
   }
 
+  // A command that is to be refused must not first take a run in a bucket from the process that is training
+  // it.
+  void check_before_claiming() const {
+    const std::vector<Index> steps = run_.checkpoints();
+    if (steps.empty() || !is_remote(run_.path().native())) return;
+    try {
+      Checkpoint(run_.checkpoint(steps.back()), run_.storage()).check_resumable(provenance());
+    } catch (const DamageError&) {
+      return;  // it is reported once the run is ours
+    }
+  }
+
   void prepare() {
     const std::optional<Checkpoint> checkpoint =
         Checkpoint::newest(run_, *cluster_, options_.enable_single_replica_ckpt_restoring);
@@ -127,32 +140,49 @@ class Trainer {
       stopping_.resume(before, provenance().options);
       if (!goes_on()) require_same_options(before, run_.checkpoint(done_));
       checkpoint->check_resumable(provenance());
+      checkpoint->report_changes(provenance());
+      failed_in_a_row_ = before.failed_steps;
       log::info("Resuming {} after {} of {} steps", run_.path().string(), done_, total_);
       if (before.best && !stopping_.best())
         log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
     }
-    if (goes_on() && cluster_->leads())
-      require_disk_room(run_, *family_, optimizer().state(), done_, total_, cluster_->count());
+    if (const std::optional<Provenance> result = Provenance::read(run_.model(), run_.storage());
+        result && result->steps > done_)
+      require_same_options(*result, run_.model());  // its checkpoint may have been set aside just now
+    const bool fetches = is_remote(run_.path().native()) && !options_.enable_single_replica_ckpt_restoring;
+    if (goes_on() && (cluster_->leads() || fetches))
+      require_disk_room(run_, *family_, optimizer().state(), done_, total_);
     enter_phase("opening the data");
-    const Index spare =
-        goes_on()
-            ? compile(batches_.open(done_, total_, checkpoint ? checkpoint->provenance().data_position : ""))
-            : 0;
-    saver_.emplace(run_, *cluster_, *engine_, *family_, spare);
+    if (goes_on()) {
+      compile(batches_.open(done_, total_, checkpoint ? checkpoint->provenance().data_position : ""));
+    } else {  // only previews are left to draw
+      stream_denoiser_if_crowded(*engine_, *family_, room());
+    }
+    saver_.emplace(run_, *cluster_, *engine_, *family_, [this] { return spare_memory(); });
     prepare_batches();
     prepare_optimizer(checkpoint);
   }
 
-  // Gives the bytes of the host's memory that are left for checkpoints on their way to the disk.
-  Index compile(const std::set<Extent>& buckets) {
-    const Index processes = cluster_->count_on_machine();
-    const Index room = least_of_hosts(*cluster_, device_room(*engine_, options_, processes));
-    const Footprint need =
-        programs_.compile(buckets, {batches_.keeps_encoders(), Previews::wanted(options_)}, room);
-    require_room(need, room, options_);
-    cluster_->require_same("memory plan", programs_.plan().describe());
-    return engine_->memory().capacity ? host_room(processes) / 2
-                                      : (room - total_bytes(need)) * engine_->mesh().devices();
+  [[nodiscard]] Index room() const {
+    return least_of_hosts(*cluster_, device_room(*engine_, options_, cluster_->count_on_machine()));
+  }
+
+  void compile(const std::set<Extent>& buckets) {
+    programs_.compile(buckets, {batches_.keeps_encoders(), Previews::wanted(options_)}, room());
+    programs_.require_room();
+    if (const Index lack = -spare_memory(); lack > 0)
+      fail<InputError>(
+          "Out of memory: the host lacks {} for the weights that are streamed from it. Give it more, or set "
+          "frozen_weights_dtype=int8, or with several devices ici_fsdp_parallelism=-1.",
+          describe_bytes(2 * lack));
+  }
+
+  // The bytes of the host's memory that are left for checkpoints on their way to the disk.
+  [[nodiscard]] Index spare_memory() const {
+    const Index devices = engine_->mesh().devices();
+    if (!engine_->memory().capacity) return (programs_.room() - total_bytes(programs_.need())) * devices;
+    const Index streamed = streamed_bytes(*engine_, *family_) * devices / cluster_->count();
+    return (host_room(cluster_->count_on_machine()) - streamed) / 2;
   }
 
   // Before the denoiser is loaded, so that the encoders of a cached run are gone by then.
@@ -197,22 +227,30 @@ class Trainer {
               global_batch_, engine_->describe());
   }
 
-  // The next step's. If any host cannot get its part, all save first: the weights are sound.
+  // The next step's, with its program. If any host cannot get its part, or a stream brings a bucket that is
+  // too large, all save first: the weights are sound.
   std::vector<Batch> next_passes(const std::function<void()>& catch_up) {
     enter_phase(std::format("reading the samples of step {}", done_));
     const std::string position = batches_.position();
     std::vector<Batch> passes;
     std::exception_ptr problem;
-    try {
-      passes = batches_.next();
-    } catch (...) {
-      problem = std::current_exception();
-    }
-    if (least_of_hosts(*cluster_, problem ? 0 : 1) == 1) return passes;
+    const auto all_succeed = [&](const auto& work) {
+      try {
+        work();
+      } catch (...) {
+        problem = std::current_exception();
+      }
+      return least_of_hosts(*cluster_, problem ? 0 : 1) == 1;
+    };
+    const auto compile_bucket = [&] {
+      programs_.gradients(passes.front().bucket);
+      programs_.require_room();
+    };
+    if (all_succeed([&] { passes = batches_.next(); }) && all_succeed(compile_bucket)) return passes;
     catch_up();
     save_checkpoint(position);
     saver_->wait();
-    log::info("Stopped after {} of {} steps. Once the data can be read, the same command continues.", done_,
+    log::info("Stopped after {} of {} steps. Once that is mended, the same command continues.", done_,
               total_);
     if (problem) std::rethrow_exception(problem);
     cluster_->barrier();  // which that host's error ends
@@ -223,6 +261,7 @@ class Trainer {
   StartedStep start_step(const std::vector<Batch>& passes, Clock::time_point started) {
     enter_phase(std::format("step {}", done_));
     StartedStep step{.number = done_, .started = started};
+    TrainStep& gradients = programs_.gradients(passes.front().bucket);
     StepDump dump(*cluster_, engine_->share());
     for (const Batch& batch : passes) {
       const NoisedBatch noised = objective_(batch.latents, done_, batch.first_index);
@@ -231,7 +270,7 @@ class Trainer {
         if (!item.is_padding()) step.samples.push_back(item.source);
       }
       const Pass pass{&batch == &passes.front(), &batch == &passes.back(), options_.dump_dir.has_value()};
-      const Readings results = programs_.gradients()(noised, batch.conditioning, pass);
+      const Readings results = gradients(noised, batch.conditioning, pass);
       if (options_.dump_dir) dump.add(batch, batches_.encoder_inputs(batch), noised, wait_for(results));
     }
     std::vector<double> rates = peak_rates_;
@@ -241,7 +280,7 @@ class Trainer {
     saver_->make_room();
     step.gradient_norm = optimizer().update(rates);
     step.found_rate = optimizer().found_rate();
-    step.flops_per_device = programs_.gradients().flops() * static_cast<double>(passes.size()) /
+    step.flops_per_device = gradients.flops() * static_cast<double>(passes.size()) /
                             static_cast<double>(engine_->mesh().devices());
     if (options_.dump_dir) dump.write(source_.storage, *options_.dump_dir, done_);
     ++done_;
@@ -251,7 +290,7 @@ class Trainer {
   // The devices stay a step ahead of the record, except where the run pauses.
   void take_steps() {
     StepRecord record(cluster_->leads() ? std::optional(run_.local()) : std::nullopt, done_, total_,
-                      options_.log_period);
+                      options_.log_period, failed_in_a_row_);
     saved_at_ = Clock::now();
     std::optional<StartedStep> unrecorded;
     const auto catch_up = [&] {
@@ -260,7 +299,8 @@ class Trainer {
       record.add(step, [&] {
         return step.number + 1 == done_ && record.failed_in_a_row() == 0 ? evaluate_if_due() : Scalars{};
       });
-      if (record.failed_in_a_row() > 0) end_if_diverged(step.number, record.failed_in_a_row());
+      failed_in_a_row_ = record.failed_in_a_row();
+      if (failed_in_a_row_ > 0) end_if_diverged(step.number);
     };
     while (goes_on()) {
       const Clock::time_point started = Clock::now();
@@ -279,7 +319,7 @@ class Trainer {
             signal,
             std::format("Stopped after {} of {} steps. Run the same command to continue.", done_, total_));
       }
-      const bool is_sound = goes_on() && record.failed_in_a_row() == 0;
+      const bool is_sound = goes_on() && failed_in_a_row_ == 0;
       if (is_sound && previews_ &&
           (is_due(options_.sample_every) ||
            (is_due(options_.eval_every) && options_.enable_generate_video_for_eval)))
@@ -312,7 +352,8 @@ class Trainer {
     return scalars;
   }
 
-  void end_if_diverged(Index failed_step, Index in_a_row) {
+  void end_if_diverged(Index failed_step) {
+    const Index in_a_row = failed_in_a_row_;
     if (in_a_row < kMostFailedSteps && failed_step + 1 < total_) return;
     if (in_a_row == 1) {
       save_checkpoint(batches_.position());
@@ -341,7 +382,8 @@ class Trainer {
             .samples = source_.size(),
             .batch = global_batch_,
             .options = options,
-            .best = stopping_.best()};
+            .best = stopping_.best(),
+            .failed_steps = failed_in_a_row_};
   }
 
   [[nodiscard]] bool checkpoint_is_due() const {
@@ -360,15 +402,24 @@ class Trainer {
     saved_at_ = Clock::now();
   }
 
+  void load_best_weights() {
+    const Index steps = stopping_.best()->steps;
+    try {
+      Checkpoint(run_.checkpoint(steps), run_.storage()).load_result(*engine_, *family_);
+      log::info("The result is from step {}, whose evaluation loss was the lowest.", steps);
+    } catch (const DamageError& problem) {
+      log::warn("{} It had the lowest evaluation loss, but the result must be the last step's.",
+                problem.what());
+      stopping_.forget();
+    }
+  }
+
   void finish() {
     if (saves_at_end(options_, done_)) save_checkpoint(batches_.position());
     saver_->wait();
     optimizer().finish();
+    if (stopping_.best() && !stopping_.is_best(done_)) load_best_weights();
     const Index steps = stopping_.best() ? stopping_.best()->steps : done_;
-    if (steps != done_) {
-      log::info("The result is from step {}, whose evaluation loss was the lowest.", steps);
-      Checkpoint(run_.checkpoint(steps), run_.storage()).load_result(*engine_, *family_);
-    }
     if (options_.save_model) saver_->save_result(provenance(), steps);
     enter_phase("drawing previews");
     if (previews_) previews_->draw(run_, steps);
@@ -397,6 +448,7 @@ class Trainer {
                                           : batches_.steps_in(options_.num_train_epochs.value());
   Index done_ = 0;   // steps handed to the devices
   Index saved_ = 0;  // steps in the newest checkpoint
+  Index failed_in_a_row_ = 0;
   Clock::time_point saved_at_;
 };
 

@@ -105,14 +105,12 @@ Index TrainingPrograms::own_rows() const {
   return share.in_one_program ? batch_ / share.count : batch_;
 }
 
-void TrainingPrograms::adopt(const MemoryPlan& plan) {
-  plan_ = plan;
+std::unique_ptr<TrainStep> TrainingPrograms::step_by(const MemoryPlan& plan) {
   family_->set_streamed([](const Component& component) { return component.role == Role::Denoiser; },
                         plan.streams_denoiser);
   offload_encoders(engine_->local(), *family_, plan.offloads_encoders);
-  gradients_ =
-      std::make_unique<TrainStep>(*engine_, optimizer_, predictor(*family_, options_->train_text_encoder),
-                                  options_->gradient_accumulation_steps, plan.policy(*options_));
+  return std::make_unique<TrainStep>(*engine_, optimizer_, predictor(*family_, options_->train_text_encoder),
+                                     options_->gradient_accumulation_steps, plan.policy(*options_));
 }
 
 Shape TrainingPrograms::latents_of(Extent bucket) const {
@@ -122,10 +120,10 @@ Shape TrainingPrograms::latents_of(Extent bucket) const {
 }
 
 // On the low side, and without the minutes that XLA takes to give the exact figure.
-Footprint TrainingPrograms::estimate(Extent bucket) const {
+Footprint TrainingPrograms::estimate(const TrainStep& step, const MemoryPlan& plan, Extent bucket) const {
   std::unique_ptr<Graph> graph =
-      gradients_->trace(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_));
-  if (const std::optional<RematPolicy> policy = plan_.policy(*options_))
+      step.trace(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_));
+  if (const std::optional<RematPolicy> policy = plan.policy(*options_))
     graph = rematerialize(*graph, *policy);
   const Mesh mesh = engine_->mesh();
   Footprint footprint{.scratch = saved_bytes(*graph) / mesh.devices()};
@@ -135,81 +133,60 @@ Footprint TrainingPrograms::estimate(Extent bucket) const {
   return footprint;
 }
 
-Footprint TrainingPrograms::compile(const std::set<Extent>& buckets, Residents residents, Index room) {
-  std::vector<Extent> sizes(std::from_range,
-                            buckets);  // the larger first, so that a lack of memory shows at once
+Footprint TrainingPrograms::with_the_rest(const Footprint& step) {
+  return combined(
+      std::array{step, optimizer_.prepare(),
+                 residents_.encoders ? weights_of_encoders(engine_->local(), *family_) : Footprint{},
+                 residents_.decoder ? weights_of(Role::ImageDecoder, *engine_, *family_) : Footprint{}});
+}
+
+void TrainingPrograms::compile(const std::set<Extent>& buckets, Residents residents, Index room) {
+  residents_ = residents;
+  room_ = room;
+  plans_ = memory_plans(*options_, residents.encoders, engine_->memory().capacity.has_value());
+  std::vector<Extent> sizes(std::from_range, buckets);
   std::ranges::stable_sort(sizes, std::greater{},
                            [&](Extent size) { return element_count(layout_.latents(size)); });
   enter_phase("compiling the update");
-  const Footprint update = optimizer_.prepare();
-  const auto with_the_rest = [&](const Footprint& step) {
-    return combined(std::array{
-        step, update, residents.encoders ? weights_of_encoders(engine_->local(), *family_) : Footprint{},
-        residents.decoder ? weights_of_decoder(*engine_, *family_) : Footprint{}});
-  };
-  const auto compile_all = [&] {
-    Footprint largest;
-    for (const Extent bucket : sizes) {
-      const Footprint need = with_the_rest(
-          gradients_->prepare(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_))
-              .footprint());
-      if (total_bytes(need) > total_bytes(largest)) largest = need;
-      if (total_bytes(largest) > room) break;
-    }
-    return largest;
-  };
-  const auto try_plan = [&](const MemoryPlan& plan) -> std::optional<Footprint> {
-    adopt(plan);
-    if (total_bytes(with_the_rest(estimate(sizes.front()))) > room) return std::nullopt;
-    try {
-      const Footprint need = compile_all();
-      return total_bytes(need) <= room ? std::optional(need) : std::nullopt;
-    } catch (const InputError&) {  // a TPU's compiler refuses what does not fit. Any other cause will come up
-                                   // again.
-      return std::nullopt;
-    }
-  };
-
-  const std::vector<MemoryPlan> plans =
-      memory_plans(*options_, residents.encoders, engine_->memory().capacity.has_value());
-  std::optional<Footprint> need;
-  for (auto plan = plans.begin(); !need && plan + 1 != plans.end(); ++plan) need = try_plan(*plan);
-  if (!need) {
-    adopt(plans.back());
-    need = compile_all();
-  }
-  log::info("Memory: {} of {} on each device, with {}{}", describe_bytes(total_bytes(*need)),
-            describe_bytes(room), plan_.describe(),
-            plans.size() > 1 && total_bytes(*need) <= room ? ", the fastest setting that fits" : "");
-  return *need;
+  optimizer_.prepare();
+  for (const Extent bucket : sizes)
+    if (total_bytes(need_) <= room) gradients(bucket);
 }
 
-void require_room(const Footprint& training, Index room, const Options& options) {
-  if (total_bytes(training) <= room) return;
-  using enum Options::Remat;
-  const bool full = !options.trains_lora();
-  const bool has_moments = options.optimizer != Options::Optimizer::Adafactor;
-  std::string keys;
-  for (const auto& [helps, advice] : std::initializer_list<std::pair<bool, const char*>>{
-           {options.remat_policy != Auto && options.remat_policy != Full, "remat_policy=auto"},
-           {!full && options.stream_weights == false, "stream_weights=true"},
-           {options.offload_encoders == false, "offload_encoders=true"},
-           {options.per_device_batch_size > 1,
-            "a lower per_device_batch_size, with more gradient_accumulation_steps"},
-           {full && has_moments, "optimizer=adafactor, or adamw8bit"},
-           {full && options.weights_dtype == DType::F32, "weights_dtype=bfloat16"},
-           {full && options.ema_decay, "ema_decay=0"},
-           {full && options.gradient_accumulation_steps > 1, "gradient_accumulation_steps=1"},
-           {full, "lora_rank=16, which trains a LoRA"},
-           {!full && options.frozen_weights_dtype == Options::Frozen::Int8,
-            "frozen_weights_dtype=bfloat16, which can be streamed"},
-           {options.ici_fsdp_parallelism == 1, "ici_fsdp_parallelism=-1, with several devices"},
-           {true, "a lower resolution"}})
-    if (helps) keys += std::format("\n  {}", advice);
-  fail<InputError>(
-      "Out of device memory: training needs at least {} on each device, which has {} for it. These need "
-      "less:{}",
-      describe_bytes(total_bytes(training)), describe_bytes(room), keys);
+// Each bucket's plan depends on no other's, so a stream gets the same wherever it is resumed.
+TrainStep& TrainingPrograms::gradients(Extent bucket) {
+  if (steps_.contains(bucket)) return *steps_.at(bucket);
+  std::unique_ptr<TrainStep> step;
+  Footprint need;
+  const auto fits = [&](const MemoryPlan& plan) {
+    const bool is_last = &plan == &plans_.back();
+    step = step_by(plan);
+    if (!is_last && total_bytes(with_the_rest(estimate(*step, plan, bucket))) > room_) return false;
+    try {
+      need = with_the_rest(
+          step->prepare(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_)).footprint());
+    } catch (const InputError&) {
+      if (is_last) throw;
+      return false;  // a TPU's compiler refuses what does not fit. Any other cause will come up again.
+    }
+    return is_last || total_bytes(need) <= room_;
+  };
+  const MemoryPlan plan = *std::ranges::find_if(plans_, fits);
+  if (total_bytes(need) > total_bytes(need_)) {
+    need_ = need;
+    log::info("Memory: {} of {} on each device, with {}{}", describe_bytes(total_bytes(need)),
+              describe_bytes(room_), plan.describe(),
+              plans_.size() > 1 && total_bytes(need) <= room_ ? ", the fastest setting that fits" : "");
+  }
+  std::erase_if(plans_, [&](const MemoryPlan& other) {
+    return other.streams_denoiser != plan.streams_denoiser ||
+           other.offloads_encoders != plan.offloads_encoders;
+  });
+  return *(steps_[bucket] = std::move(step));
+}
+
+void TrainingPrograms::require_room() const {
+  if (total_bytes(need_) > room_) refuse_training(total_bytes(need_), room_, *options_);
 }
 
 }  // namespace brume

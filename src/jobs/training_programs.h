@@ -20,21 +20,28 @@ class TrainingPrograms {
   // An InputError refuses a mesh that does not fit the batch or the model. Nothing is compiled yet.
   TrainingPrograms(Engine& engine, Family& family, const Options& options);
 
-  // Compiles by the fastest plan that fits `room` bytes on each device, or else by the smallest, and says
-  // which. Gives what the programs need together. It comes before any frozen weights are loaded for good.
-  Footprint compile(const std::set<Extent>& buckets, Residents residents, Index room);
+  // Chooses where frozen weights stay, by the largest bucket, and compiles each by the fastest plan that fits
+  // `room` bytes on each device, or else by the smallest. It comes before any frozen weights are loaded for
+  // good.
+  void compile(const std::set<Extent>& buckets, Residents residents, Index room);
+  TrainStep& gradients(Extent bucket);  // compiles likewise, if the bucket is new
+
+  [[nodiscard]] const Footprint& need() const {
+    return need_;
+  }  // of all that is compiled, with the residents
+  [[nodiscard]] Index room() const { return room_; }
+  void require_room() const;  // an InputError gives the figures and the keys to change
 
   [[nodiscard]] const SampleLayout& layout() const { return layout_; }
   [[nodiscard]] Index batch_size() const { return batch_; }  // of one pass of a program
   [[nodiscard]] Index own_rows() const;  // the samples of such a pass that this host supplies
-  [[nodiscard]] const MemoryPlan& plan() const { return plan_; }
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
-  [[nodiscard]] TrainStep& gradients() { return *gradients_; }
 
  private:
-  void adopt(const MemoryPlan& plan);
+  [[nodiscard]] std::unique_ptr<TrainStep> step_by(const MemoryPlan& plan);
   [[nodiscard]] Shape latents_of(Extent bucket) const;
-  [[nodiscard]] Footprint estimate(Extent bucket) const;
+  [[nodiscard]] Footprint estimate(const TrainStep& step, const MemoryPlan& plan, Extent bucket) const;
+  [[nodiscard]] Footprint with_the_rest(const Footprint& step);
 
   Engine* engine_;
   Family* family_;
@@ -42,14 +49,14 @@ class TrainingPrograms {
   SampleLayout layout_;
   Index batch_;
   Optimizer optimizer_;
-  MemoryPlan plan_;
-  std::unique_ptr<TrainStep> gradients_;
+  Residents residents_;
+  Index room_ = 0;
+  std::vector<MemoryPlan> plans_;  // that are still open
+  std::map<Extent, std::unique_ptr<TrainStep>> steps_;
+  Footprint need_;
 };
 
 // From a noised batch to the "prediction", and to the encoded text if the batch has tokens in its place.
 [[nodiscard]] TrainStep::Model predictor(const Family& family, bool encodes_text);
-
-// Throws an InputError, with the figures and the keys to change, if `room` is too small.
-void require_room(const Footprint& training, Index room, const Options& options);
 
 }  // namespace brume

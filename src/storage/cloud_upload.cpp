@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/phase.h"
+
 namespace brume {
 namespace {
 
@@ -70,6 +72,7 @@ class ResumableUpload {
     const Index last = kept.empty() ? -1 : std::strtol(&kept[kept.find('-') + 1], nullptr, 10);
     stored_ = std::clamp<Index>(last, -1, size_ - 1) + 1;
     furthest_ = std::max(furthest_, stored_);
+    note_progress();
     return false;
   }
 

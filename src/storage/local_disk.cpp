@@ -131,7 +131,8 @@ class LocalDisk final : public Service {
     if (stat(address.c_str(), &status) == 0)
       return S_ISREG(status.st_mode) ? std::optional(describe(address, status)) : std::nullopt;
     if (errno == EACCES) fail<InputError>("Cannot read {}: {}.", address, last_error());
-    return std::nullopt;
+    if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP) return std::nullopt;
+    fail("Cannot read {}: {}.", address, last_error());  // a failing disk or mount says nothing of the file
   }
 
   std::vector<FileInfo> list(const Search& search) const override { return Walk(search).files; }

@@ -51,6 +51,7 @@ TEST_F(Memory, StreamedAndOffloadedWeightsGiveTheSameRunInLessMemory) {
           << run;
     }
     EXPECT_LT(relative_error(sampled("stream_weights=true"), sampled("")), 1e-5);
+    EXPECT_THAT(succeed("generate tiny.yml memory_limit_gb=0.00001"), HasSubstr("so it is streamed"));
   }
 }
 
@@ -62,6 +63,23 @@ TEST_F(Memory, WeightsAreStreamedWhenNothingElseFits) {
   EXPECT_TRUE(is_refused(
       std::format("train tiny.yml {} run_name=kept stream_weights=false memory_limit_gb={}", options, limit),
       {"stream_weights=true"}));
+}
+
+TEST_F(Memory, ALargerBucketInAStreamGetsItsOwnPlanOrSavesAndStops) {
+  for (const auto* side : {"32", "128"})
+    succeed(std::format("preprocess tiny.yml resolution={0} tfrecords_dir=records/{0}", side));
+  ASSERT_EQ(
+      shell("mkdir all && cp records/32/*.tfrec all/a.tfrec && cp records/128/*.tfrec all/b.tfrec").status,
+      0);
+  const double limit = limit_for("resolution=128 remat_policy=full");
+  const std::string train =
+      "train tiny.yml train_data_dir=all enable_data_shuffling=false max_train_steps=5 memory_limit_gb=";
+  const auto [status, output] = brume(std::format("{}{}", train, limit * 0.9));
+  EXPECT_EQ(status, 2);
+  EXPECT_THAT(output, AllOf(HasSubstr("remat_policy=none"), HasSubstr("Stopped after 3 of 5"),
+                            HasSubstr("needs at least")));
+  EXPECT_THAT(succeed(std::format("{}{}", train, limit)),
+              AllOf(HasSubstr("after 3 of 5"), HasSubstr("remat_policy=full")));
 }
 
 TEST(HostMemory, IsTheLowestLimitOfTheGroupsAbove) {

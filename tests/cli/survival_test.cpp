@@ -222,6 +222,14 @@ TEST_F(Survival, FailedStepsAreNamedAndNoWeightsThatAreNotFiniteAreWritten) {
                                     Not(HasSubstr("Step 8"))));
 }
 
+TEST_F(Survival, AResumeDoesNotRestartTheCountOfFailedSteps) {
+  const std::string train = "train tiny.yml learning_rate=1e30 max_train_steps=";
+  ASSERT_EQ(brume(train + "2").status, 3);  // which saves after step 1, the first to fail
+  EXPECT_THAT(
+      brume(train + "20").output,
+      AllOf(HasSubstr("after 2 of 20"), HasSubstr("Step 5 changed nothing"), Not(HasSubstr("Step 6"))));
+}
+
 TEST_F(Survival, SigUsr1PrintsThePhaseAndTheBuffersAndARepeatedSigTermStillSaves) {
   const auto [status, output] = shell(
       "$brume train tiny.yml dataset_type=synthetic max_train_steps=1000000 2>said & "

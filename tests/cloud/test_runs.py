@@ -115,6 +115,13 @@ def test_a_run_that_is_taken_over_saves_nothing_more(brume, bucket, photos):
     assert first.returncode == 1
 
 
+def test_a_command_that_is_refused_takes_nothing_over(bucket, train):
+    train(**REMOTE, max_train_steps=2, save_model=False)
+    owner = bucket.get("runs/tiny/.owner")
+    assert "optimizer was" in train(**REMOTE, optimizer="adafactor", status=2)
+    assert bucket.get("runs/tiny/.owner") == owner
+
+
 @pytest.mark.parametrize("options", [{}, {"save_model": False}, {"lora_rank": 2}], ids=str)
 def test_generate_and_export_read_a_remote_run(brume, bucket, train, options):
     train(**options)
