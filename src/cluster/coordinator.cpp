@@ -150,6 +150,11 @@ void Coordinator::tick() {
     if (network_.now() - peer.heard > (peer.rank ? limits_.silence : kHandshakeSeconds))
       silent.push_back(link);
   for (const Link link : silent) {
+    // It is told too, so that it does not blame host 0, should it wake.
+    if (const std::optional<Index> rank = peers_.at(link).rank; rank && watch_) {
+      watch_->lose(*rank, silent_for(limits_.silence));
+      judge();
+    }
     network_.close(link);
     lose(link, silent_for(limits_.silence));
   }

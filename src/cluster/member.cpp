@@ -147,7 +147,11 @@ void Member::tick() {
   if (stage_ == Stage::Calling) {
     call();
   } else if (rank_ != 0 && now - heard_ > limits_.silence) {
-    lose(silent_for(limits_.silence));
+    // So that host 0 does not blame this one, should it wake.
+    const std::string why = silent_for(limits_.silence);
+    if (stage_ == Stage::Running)
+      network_.send(*link_, frame_of({Kind::Done, {1}, {host_is_lost(0, first_hosts_phase_, why).message}}));
+    lose(why);
   } else {
     beat();
   }

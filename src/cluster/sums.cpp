@@ -37,44 +37,50 @@ Sums::Sums(MpiWorld& mpi, Index rank, Index count)
 
 void Sums::start(DType dtype, std::span<std::byte> elements) {
   if (dtype != DType::F32 && dtype != DType::BF16) fail("Hosts cannot sum {}.", name_of(dtype));
-  Bucket& bucket = filling_[dtype];
-  while (!elements.empty()) {
-    const std::size_t size = std::min(elements.size(), bucket_bytes_ - bucket.bytes);
-    bucket.pieces.push_back(elements.first(size));
-    bucket.bytes += size;
-    elements = elements.subspan(size);
-    if (bucket.bytes == bucket_bytes_) send_off(dtype, bucket);
+  const std::size_t row = count_ * size_of(dtype);  // an element for each host
+  while (elements.size() >= bucket_bytes_ / 4) {
+    const std::span slice = elements.first(std::min(elements.size(), bucket_bytes_) / row * row);
+    running_.push_back(mpi_.submit([this, dtype, slice] { sum_in_place(dtype, slice); }));
+    elements = elements.subspan(slice.size());
   }
+  Bucket& bucket = filling_[dtype];
+  bucket.pieces.push_back(elements);
+  bucket.bytes += elements.size();
+  if (bucket.bytes >= bucket_bytes_) send_off(dtype, bucket);
 }
 
 void Sums::finish() {
-  for (auto& [dtype, bucket] : filling_)
+  for (auto& [dtype, bucket] : std::exchange(filling_, {}))
     if (bucket.bytes > 0) send_off(dtype, bucket);
   if (!running_.empty()) running_.back().wait();  // none may touch the tensors once an error is thrown
   for (std::future<void>& each : std::exchange(running_, {})) each.get();
 }
 
 void Sums::send_off(DType dtype, Bucket& bucket) {
-  running_.push_back(mpi_.submit([this, dtype, full = std::exchange(bucket, {})] { sum(dtype, full); }));
+  running_.push_back(
+      mpi_.submit([this, dtype, full = std::exchange(bucket, {})] { sum_packed(dtype, full); }));
 }
 
-void Sums::sum(DType dtype, const Bucket& bucket) {
-  const Index part = ceil_div(static_cast<Index>(bucket.bytes) / size_of(dtype), count_);  // in elements
-  const std::size_t padded = part * count_ * size_of(dtype);
-  for (auto* buffer : {&packed_, &received_}) buffer->resize(std::max(buffer->size(), padded));
-  const std::span packed(packed_.data(), padded);
-
-  std::byte* place = packed.data();
+void Sums::sum_packed(DType dtype, const Bucket& bucket) {
+  const Index row = count_ * size_of(dtype);
+  packed_.resize(ceil_div(static_cast<Index>(bucket.bytes), row) * row);
+  std::byte* place = packed_.data();
   for (const std::span<std::byte> piece : bucket.pieces) place = std::ranges::copy(piece, place).out;
-  mpi_.all_to_all(packed, {received_.data(), padded});
-  (dtype == DType::F32 ? add_up<float> : add_up<BFloat16>)(received_.data(), count_, part,
-                                                           &packed[rank_ * part * size_of(dtype)]);
-  mpi_.all_gather(packed);
-  place = packed.data();
+  sum_in_place(dtype, packed_);
+  place = packed_.data();
   for (const std::span<std::byte> piece : bucket.pieces) {
     std::copy_n(place, piece.size(), piece.data());
     place += piece.size();
   }
+}
+
+void Sums::sum_in_place(DType dtype, std::span<std::byte> bytes) {
+  const Index part = std::ssize(bytes) / count_;
+  received_.resize(std::max(received_.size(), bytes.size()));
+  mpi_.all_to_all(bytes, received_);
+  const auto add = dtype == DType::F32 ? add_up<float> : add_up<BFloat16>;
+  add(received_.data(), count_, part / size_of(dtype), &bytes[rank_ * part]);
+  mpi_.all_gather(bytes);
 }
 
 }  // namespace brume::cluster

@@ -8,8 +8,8 @@
 
 namespace brume::cluster {
 
-// Hosts::start_sum and finish_sums. Tensors are cut and joined into buckets of one size. Each host adds up
-// its part of a bucket, in float32 and in the order of the ranks, and all then fetch the parts.
+// Hosts::start_sum and finish_sums. Large tensors are cut into slices, and small ones joined into buckets.
+// Each host adds up its part of one, in float32 and in the order of the ranks, and all then fetch the parts.
 class Sums {
  public:
   Sums(MpiWorld& mpi, Index rank, Index count);
@@ -24,7 +24,8 @@ class Sums {
   };
 
   void send_off(DType dtype, Bucket& bucket);
-  void sum(DType dtype, const Bucket& bucket);
+  void sum_packed(DType dtype, const Bucket& bucket);
+  void sum_in_place(DType dtype, std::span<std::byte> bytes);  // which divide evenly between the hosts
 
   MpiWorld& mpi_;
   Index rank_;

@@ -250,8 +250,11 @@ TEST_F(Peers, ADeadOrSilentHostEndsTheOthers) {
     expect_end({1, 2 - victim}, 1,
                HasSubstr(std::format("Host {0} was lost in the phase 'work {0}': {1}", victim,
                                      signal == SIGSTOP ? "it has been silent for 2 s" : "")));
-    kill(children_[victim], SIGKILL);
-    expect_end({victim}, -SIGKILL);
+    kill(children_[victim], SIGCONT);
+    expect_end({victim}, signal == SIGKILL ? -SIGKILL : 1);
+    if (signal == SIGSTOP && victim != 0) {
+      EXPECT_THAT(output(victim), HasSubstr("Host 2 was lost"));
+    }
   }
 }
 

@@ -59,7 +59,8 @@ struct Summed {
 
 TEST(EachRank, DISABLED_Sum) {
   run_in_cluster({}, /*sums=*/true, [](Cluster& hosts) {
-    for (const std::vector<Index>& sizes : {std::vector<Index>{1}, {0, 5, 1'100'001, 2, 4099}, {}}) {
+    for (const std::vector<Index>& sizes :
+         {std::vector<Index>{1}, {0, 5, 1'400'003, 2, 4099}, std::vector<Index>(5, 250'001), {}}) {
       std::deque<Summed<float>> wide;
       std::deque<Summed<BFloat16>> narrow;
       for (const Index size : sizes) {
