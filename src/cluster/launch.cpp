@@ -58,11 +58,8 @@ class Reader {
  public:
   explicit Reader(const Variables& variables) : variables_(variables) {}
 
-  // The innermost launcher counts: mpirun may run inside Slurm's step, and either inside a pod.
   [[nodiscard]] Launch launch() const {
-    Launch launch = has("OMPI_COMM_WORLD_SIZE")   ? mpirun()
-                    : has("SLURM_STEP_NUM_TASKS") ? slurm()
-                                                  : job_set();
+    Launch launch = innermost();
     if (launch.count == 1) return {.launcher = launch.launcher};
     read_coordinator(launch);
     if (launch.address.empty() && launch.launcher != Mpirun) {
@@ -98,6 +95,12 @@ class Reader {
 
   [[nodiscard]] Launch counted(Launch::Launcher launcher, const char* size, const char* rank) const {
     return {.launcher = launcher, .count = count(size), .rank = index(rank, count(size), size)};
+  }
+
+  // mpirun may run inside Slurm's step, and either inside a pod.
+  [[nodiscard]] Launch innermost() const {
+    if (has("OMPI_COMM_WORLD_SIZE")) return mpirun();
+    return has("SLURM_STEP_NUM_TASKS") ? slurm() : job_set();
   }
 
   [[nodiscard]] Launch mpirun() const {

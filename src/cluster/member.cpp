@@ -25,9 +25,9 @@ void exit_with(const Ending& ending) {
 Member::Member(Index rank, Index count, Invitation invitation, const Limits& limits)
     : rank_(rank), count_(count), invitation_(std::move(invitation)), limits_(limits) {
   const auto locked = [this](auto handler) {
-    return [this, handler](auto... arguments) {
+    return [this, handler](auto&&... arguments) {
       const std::scoped_lock lock(mutex_);
-      if (!ending_) handler(std::move(arguments)...);
+      if (!ending_) handler(std::forward<decltype(arguments)>(arguments)...);
     };
   };
   network_.start({.received = locked([this](Network::Link, Message message) { receive(std::move(message)); }),

@@ -79,7 +79,7 @@ class Network::Loop {
 
   // A completion handler, which goes on with `next` if all is well and the link is still wanted.
   template <class Next>
-  auto then(const Shared& connection, Next next) {
+  auto then(const Shared& connection, const Next& next) {
     return [this, connection, next](std::error_code problem, const auto& result) -> void {
       if (!connections_.contains(connection->link)) return;
       if (problem) {

@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "cluster/machine.h"
 
 namespace brume::cluster {
@@ -44,8 +45,8 @@ void fill_from(const std::string& text, std::span<std::byte> bytes) {
 
 }  // namespace
 
-PeerHost::PeerHost(const Launch& launch, bool uses_mpi, const Limits& limits)
-    : launch_(launch), limits_(limits) {
+PeerHost::PeerHost(Launch launch, bool uses_mpi, const Limits& limits)
+    : launch_(std::move(launch)), limits_(limits) {
   Invitation invitation = uses_mpi ? invitation_through_mpi() : invitation_from_variables();
   if (leads() && !is_loopback(invitation.addresses[0])) invitation.addresses = {"127.0.0.1"};
   member_.emplace(rank(), count(), std::move(invitation), limits);
@@ -60,7 +61,14 @@ void PeerHost::serve(Invitation& invitation) {
 Invitation PeerHost::invitation_from_variables() {
   const std::string secret = environment_variable("BRUME_CLUSTER_SECRET").value_or("");
   Invitation invitation{{launch_.address}, launch_.port, launch_.job + '\n' + secret};
-  if (leads()) serve(invitation);
+  if (!leads()) return invitation;
+  if (secret.empty() && !is_loopback(launch_.address)) {
+    log::warn(
+        "Until all hosts have joined, whoever can reach port {} can pass for one. To prevent that, give them "
+        "all the same BRUME_CLUSTER_SECRET.",
+        launch_.port);
+  }
+  serve(invitation);
   return invitation;
 }
 
@@ -141,7 +149,7 @@ void PeerHost::broadcast(std::span<std::byte> bytes) {
 
 // After any other ending MPI may have work under way, and the launcher cleans up.
 Ending PeerHost::finish(const Ending& own) {
-  const Ending ending = member_->finish(own);
+  Ending ending = member_->finish(own);
   if (mpi_ && ending.status == 0) {
     call_mpi(
         [&] { mpi_->finalize(); }, limits_.silence,

@@ -11,7 +11,7 @@ namespace brume::cluster {
 // One of several hosts.
 class PeerHost final : public Cluster {
  public:
-  PeerHost(const Launch& launch, bool uses_mpi, const Limits& limits);  // returns when all have come
+  PeerHost(Launch launch, bool uses_mpi, const Limits& limits);  // returns when all have come
 
   [[nodiscard]] Index count() const override { return launch_.count; }
   [[nodiscard]] Index rank() const override { return launch_.rank; }

@@ -41,7 +41,7 @@ class Peers : public ::testing::Test {
  protected:
   Peers() { options_.join_timeout_seconds = 60; }
 
-  ~Peers() override {
+  void TearDown() override {
     for (const auto& [slot, child] : children_) kill(child, SIGKILL);
     for (const auto& [slot, child] : children_) waitpid(child, nullptr, 0);
   }
@@ -124,8 +124,8 @@ TEST_F(Peers, ShareAStoreThatIsEmptyAfterARestart) {
       auto waiting = std::async(std::launch::async, [&] { return hosts.get("key " + next, std::nullopt); });
       hosts.barrier();
       const std::string own = std::to_string(hosts.rank());
-      hosts.put("key " + own, round + '\0' + own);
-      EXPECT_EQ(waiting.get(), round + '\0' + next);
+      hosts.put("key " + own, std::format("{}{}{}", round, '\0', own));
+      EXPECT_EQ(waiting.get(), std::format("{}{}{}", round, '\0', next));
     });
     expect_end({0, 1, 2}, 0);
   }

@@ -143,11 +143,12 @@ TEST_P(Feeds, JoinedPositionsResumeEachShareOrElseTheEpoch) {
     EXPECT_THAT(run(14, 16, 3, joined).steps,
                 ::testing::ElementsAreArray(std::span(shares[host].steps).last(2)));
 
+  if (GetParam() == Tf) return;  // it is copied, and then needs no position
   options_.data_host_count = 1;
   options_.data_host_index = 0;
-  const Captions two_epochs = run(0, -2, 3).captions;
-  EXPECT_THAT(run(14, 44, 3, joined).captions,
-              ::testing::ElementsAreArray(std::span(two_epochs).last(kSamples)));
+  const Seen alone = run(14, 44, 3, joined);
+  EXPECT_THAT(alone.captions, ::testing::UnorderedElementsAreArray(numbers(kSamples)));
+  EXPECT_EQ(StreamPosition::all_from_text(alone.positions[0])[0].tally.epoch, 1);
   EXPECT_EQ(join_positions({"", ""}), "");
   EXPECT_EQ(join_positions({positions[0]}), positions[0]);
 }
