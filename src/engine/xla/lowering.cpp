@@ -43,6 +43,39 @@ std::string mesh_declaration(const Mesh& mesh) {
   return axes.empty() ? "" : std::format("sdy.mesh @mesh = <{::}>\n", axes);
 }
 
+// Left to itself, XLA fetches streamed weights and spreads biases at the very start, for many blocks at once.
+// So in a program that streams, a block's frozen weights wait for the input of the block before it.
+class WeightGate {
+ public:
+  WeightGate(const Graph& graph, const Target& target)
+      : streams_(target.platform != Platform::Cpu &&
+                 std::ranges::any_of(graph.inputs(), [](const auto& named) {
+                   return std::get<op::Input>(named.second.node().op).streamed;
+                 })) {}
+
+  void enter(const Node& node) {
+    if (node.origin.block.empty() || std::exchange(block_, node.origin.block) == node.origin.block) return;
+    gate_ = std::exchange(block_input_, latest_);
+  }
+  void leave(const Node& node, const Values& results) {
+    if (!node.operands.empty() && !results.empty()) latest_ = results.front();
+  }
+
+  // The backward pass's are behind the barriers of rematerialisation.
+  Value operand(Module& module, const Node& user, Tensor x, const Value& value) const {
+    const auto* input = std::get_if<op::Input>(&x.node().op);
+    const bool waits = streams_ && gate_ && input != nullptr && input->constant && !user.origin.backward;
+    return waits ? module.barrier({value, *gate_}).front() : value;
+  }
+
+ private:
+  bool streams_;
+  std::string block_;
+  std::optional<Value> latest_;
+  std::optional<Value> block_input_;
+  std::optional<Value> gate_;
+};
+
 }  // namespace
 
 Lowered lower(const Graph& graph, const Target& target) {
@@ -79,14 +112,18 @@ std::map<std::string, Value> Lowering::run(const Graph& graph,
                                            const std::function<Value(const Node&)>& input) {
   const std::vector<bool> live = graph.live_nodes();
   std::vector<Values> values(live.size());
+  WeightGate gate(graph, *target_);
   for (const auto& [id, node] : std::views::enumerate(graph.nodes())) {
     if (!live[id]) continue;
     if (graph.name() != kTraced)  // which keeps the location of the node that it stands for
       module_.set_location(node.origin.block + (node.origin.backward ? "/backward" : ""));
     Values operands;
-    for (const Tensor x : node.operands) operands.push_back(values[x.id()][x.output()]);
+    gate.enter(node);
+    for (const Tensor x : node.operands)
+      operands.push_back(gate.operand(module_, node, x, values[x.id()][x.output()]));
     values[id] =
         std::holds_alternative<op::Input>(node.op) ? Values{input(node)} : lower_node(node, operands);
+    gate.leave(node, values[id]);
   }
   std::map<std::string, Value> outputs;
   for (const auto& [name, y] : graph.outputs()) outputs[name] = values[y.id()][y.output()];
