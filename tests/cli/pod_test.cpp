@@ -158,7 +158,8 @@ TEST_F(Pod, GpuProcessesDivideTheCardsThatTheyShareAndCompileTogether) {
                           has_options("node_id=1 num_nodes=4 visible_devices=[2, 3]."),
                           has_options("node_id=2 num_nodes=4."), has_options("node_id=3 num_nodes=4.")));
   fs::remove(folder_ / "cache-3/brume/xla");
-  EXPECT_THAT(test_with("ab cd ef gh"), Each(ends(0, HasSubstr("Compiling self_test"))));
+  EXPECT_THAT(test_with("ab cd ef gh"),
+              Each(ends(0, AllOf(HasSubstr("Compiling self_test"), Not(HasSubstr("warning"))))));
   EXPECT_THAT(test_with("ab cd ef gh"), Each(ends(0, Not(HasSubstr("Compiling")))));
   EXPECT_THAT(test_with("ab ab ab ab"), Each(ends(2, HasSubstr("4 processes share 2 GPUs"))));
 }

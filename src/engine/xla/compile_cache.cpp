@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <map>
+#include <random>
 #include <utility>
 
 #include "base/digest.h"
@@ -49,7 +50,10 @@ std::optional<CompileCache::Entry> CompileCache::find(std::string_view program) 
 void CompileCache::store(std::string_view program, const Entry& entry) const try {
   const Path file = file_of(program);
   const std::string rest = std::format("{}{}\n{}", heading(file), entry.scratch_bytes, entry.executable);
-  write_file(file, digest(rest) + rest);
+  // Hosts that share the folder store the same program at the same moment.
+  const Path own = std::format("{}.{:08x}", file.string(), std::random_device()());
+  write_file(own, digest(rest) + rest);
+  fs::rename(own, file);
   prune();
 } catch (const std::runtime_error& problem) {
   log::warn("The compiled program was not cached, so the next start compiles it again. {}", problem.what());
