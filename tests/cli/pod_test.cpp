@@ -174,6 +174,12 @@ TEST_F(Pod, HostsThatFormNoMeshAreRefused) {
               Each(ends(2, HasSubstr("Try ici_data_parallelism=1 ici_fsdp_parallelism=4."))));
 }
 
+TEST_F(Pod, AbsentGpuHostsAreSlicesAsRealOnesAre) {
+  if (!xla::find_plugin(Platform::Gpu))
+    GTEST_SKIP() << "scripts/install-plugin cuda-compiler has not been run";
+  EXPECT_TRUE(is_refused("check tiny.yml compile_topology=h100x16 dcn_fsdp_parallelism=4", {"2 slices"}));
+}
+
 TEST_F(Pod, OnlyTheFirstOfSeveralCpuHostsGenerates) {
   use_model("sd1");
   EXPECT_THAT(on_four_hosts(kNodes, "generate tiny.yml"), Each(succeeds()));

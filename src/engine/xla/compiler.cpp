@@ -29,7 +29,7 @@ T value_or(const NamedValues& values, const std::string& name, const T& otherwis
                                                                            : otherwise;
 }
 
-std::vector<Chip> chips_of(const Plugin& plugin, Platform platform,
+std::vector<Chip> chips_of(const Plugin& plugin, Platform platform, bool are_absent,
                            const std::vector<PJRT_DeviceDescription*>& devices) {
   std::vector<Chip> chips;
   for (PJRT_DeviceDescription* device : devices) {
@@ -43,6 +43,7 @@ std::vector<Chip> chips_of(const Plugin& plugin, Platform platform,
     const NamedValues attributes = attributes_of(plugin, device);
     chip.slice =
         value_or(attributes, platform == Platform::Gpu ? "partition_index" : "slice_index", Index{0});
+    if (platform == Platform::Gpu && are_absent) chip.slice = chip.host;  // the plugin says 0 for all
     if (platform != Platform::Tpu) continue;
     chip.coordinates = value_or(attributes, "coords", Shape{});
     chip.coordinates.push_back(value_or(attributes, "core_on_chip", Index{0}));
@@ -104,7 +105,7 @@ Compiler::Compiler(const Plugin& plugin, const XlaSettings& settings, PJRT_Clien
       client_(client),
       topology_(topology),
       peers_(peers),
-      placement_(place(settings.mesh, chips_of(plugin, settings.platform, devices))),
+      placement_(place(settings.mesh, chips_of(plugin, settings.platform, client == nullptr, devices))),
       target_{settings.platform, placement_.mesh, settings.attention, settings.precision} {
   if (settings.platform == Platform::Gpu) {
     flags_ = gpu_flags(plugin, settings);
