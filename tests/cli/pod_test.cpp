@@ -9,7 +9,8 @@
 
 namespace brume::testing {
 
-void PrintTo(const Outcome& outcome, std::ostream* out) {
+// NOLINTNEXTLINE(misc-use-anonymous-namespace): GoogleTest looks for it beside Outcome
+static void PrintTo(const Outcome& outcome, std::ostream* out) {
   *out << "status " << outcome.status << "\n" << outcome.output;
 }
 
@@ -69,10 +70,10 @@ class Pod : public CommandLine {
     std::ignore = shell(std::format(
         "for h in 0 1 2 3; do (JAX_COORDINATOR_PORT={} {}; echo $? >status-$h) >host-$h 2>&1 & done; wait",
         port, command(variables, arguments)));
-    std::vector<Outcome> outcomes;
+    std::vector<Outcome> outcomes(4);
     for (int host = 0; host < 4; ++host)
-      outcomes.emplace_back(std::stoi(read_file(folder_ / std::format("status-{}", host))),
-                            read_file(folder_ / std::format("host-{}", host)));
+      outcomes[host] = {std::stoi(read_file(folder_ / std::format("status-{}", host))),
+                        read_file(folder_ / std::format("host-{}", host))};
     return outcomes;
   }
 

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <future>
 
 #include "base/error.h"
@@ -96,8 +97,9 @@ TEST_P(Conformance, ALoanKeepsItsValuesForAnotherThreadWhateverBecomesOfTheBuffe
   EXPECT_THAT(engine_->live_buffers(), ElementsAre(Pair("x", x.type().bytes())));
   engine_->release("x");
   const auto last_values = [&] {
-    std::vector<float> values;
-    for (const Loan& loan : loans) values.push_back(loan.get().to_vector<float>().back());
+    std::vector<float> values(loans.size());
+    std::ranges::transform(loans, values.begin(),
+                           [](const Loan& loan) { return loan.get().to_vector<float>().back(); });
     return values;
   };
   EXPECT_THAT(std::async(std::launch::async, last_values).get(), ElementsAre(1, 3, 7));
@@ -110,13 +112,12 @@ TEST(StreamedBuffers, StayOnTheHostUntilAProgramWantsThemOnTheDevice) {
     settings.platform = Platform::Tpu;
   }
   const auto engine = make_xla_engine(settings);
-  const Array values = Array::of<float>({3}, {1, 2, 3});
-  engine->write_streamed("w", [&] { return values; }, {});
+  engine->write_streamed("w", [] { return Array::of<float>({3}, {1, 2, 3}); }, {});
   EXPECT_EQ(engine->memory().buffers, 0);
   EXPECT_THAT(engine->read("w").to_vector<float>(), ElementsAre(1, 2, 3));
   for (const bool streamed : {true, false, true}) {
     Graph graph;
-    graph.output("y", graph.input({.name = "w", .streamed = streamed}, values.type()) * 2);
+    graph.output("y", graph.input({.name = "w", .streamed = streamed}, {DType::F32, {3}}) * 2);
     engine->compile(graph)->run();
     EXPECT_THAT(engine->read("y").to_vector<float>(), ElementsAre(2, 4, 6));
     EXPECT_EQ(engine->live_buffers().contains("w"), !streamed);

@@ -109,8 +109,8 @@ TEST(Placement, RefusesHostsThatCannotShareABatch) {
   };
   EXPECT_TRUE(refuses(placing({{-1, 1, 1, 1}, {1, 2, 1, 1}}, pod_of({2, 2, 1}, 2)),
                       {"Try ici_data_parallelism=1 ici_fsdp_parallelism=4."}));
-  std::vector<xla::Chip> cards;
-  for (Index id = 0; id < 12; ++id) cards.push_back({.id = id, .host = id / 4});
+  std::vector<xla::Chip> cards(12);
+  for (Index id = 0; id < 12; ++id) cards[id] = {.id = id, .host = id / 4};
   EXPECT_TRUE(refuses(placing({{-1, 1, 1, 3}}, cards), {"product (3)", "4 devices"}));
   std::vector<xla::Chip> uneven = pod_of({2, 2, 2});
   uneven.pop_back();
