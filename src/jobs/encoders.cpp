@@ -111,7 +111,7 @@ void offload_encoders(const Engine& engine, Family& family, bool offloaded) {
   const Options& options = family.options();
   const auto is_outside_step = [&](const Component& component) {
     return is_loaded_encoder(component, engine, options) &&
-           !(component.role == Role::TextEncoder && options.train_text_encoder);
+           (component.role != Role::TextEncoder || !options.train_text_encoder);
   };
   family.set_streamed(is_outside_step, offloaded);
 }

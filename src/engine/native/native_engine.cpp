@@ -106,7 +106,10 @@ class NativeProgram final : public Program {
   ~NativeProgram() override { shared_->arena.remove_user(plan_.arena_bytes); }
 
   void run() override {
-    for (const Slot& slot : plan_.slots)  // first, since an input may be the same buffer
+    for (const Slot& slot : plan_.slots)  // so that a run that is refused leaves no outputs
+      if (slot.kind == Slot::Kind::Input) std::ignore = address_of(slot);
+    for (const Slot& slot :
+         plan_.slots)  // before any address is taken, since an input may be the same buffer
       if (slot.kind == Slot::Kind::Output) shared_->buffers.of_type(slot.buffer, slot.type).take_back();
     for (std::size_t i = 0; i < plan_.slots.size(); ++i) frame_.slots[i] = address_of(plan_.slots[i]);
 
@@ -215,7 +218,7 @@ class NativeEngine final : public Engine {
 
   std::vector<Loan> lend(const std::string& name, Index turn) override {
     if (turn % share().count != share().index) return {};
-    const Array values = shared_.buffers.existing(name).lend();
+    Array values = shared_.buffers.existing(name).lend();
     return {{Shape(values.shape().size()), values.type(), false, [values] { return values; }}};
   }
 
