@@ -59,7 +59,7 @@ void check(const Options& options) {
   const Extent frame = programs.layout().frame();
   programs.compile({frame}, residents, room);
   std::println("{}: a batch of {} takes {:.5g} TFLOP.", family->describe(), programs.batch_size(),
-               programs.gradients(frame).flops() / 1e12);
+               programs.flops(frame) / 1e12);
   print_memory(*family, programs.need(), room);
   programs.require_room();
 }

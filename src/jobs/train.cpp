@@ -11,6 +11,7 @@
 #include "jobs/checkpoint.h"
 #include "jobs/class_images.h"
 #include "jobs/disk_room.h"
+#include "jobs/earlier_work.h"
 #include "jobs/early_stopping.h"
 #include "jobs/evaluation.h"
 #include "jobs/hardware.h"
@@ -73,8 +74,9 @@ class Trainer {
   }
 
   void run() {
-    if (!cluster_->gather(cluster_->leads() && is_finished() ? "finished" : "").front().empty()) return;
-    if (cluster_->leads()) check_before_claiming();
+    if (least_of_hosts(*cluster_, cluster_->leads() && is_finished(run_, provenance(), total_) ? 0 : 1) == 0)
+      return;
+    if (cluster_->leads()) check_before_claiming(run_, provenance());
     run_.claim(*cluster_);
     if (options_.dump_dir && cluster_->leads())
       source_.storage.check_writable(*options_.dump_dir / "step-0.json");
@@ -90,47 +92,6 @@ class Trainer {
  private:
   [[nodiscard]] bool goes_on() const { return done_ < total_ && !stopping_.stops(); }
 
-  // Keeps work that this command would not make again from being replaced, or from passing for the result of
-  // other options.
-  void require_same_options(const Provenance& work, const Path& folder) const {
-    const std::vector<std::string> changes = work.changes(provenance());
-    if (changes.empty()) return;
-    fail<InputError>(
-        "{} holds {} steps of training with other options: {}. Choose another run_name to start afresh.",
-        folder.string(), work.steps, changes.front());
-  }
-
-  // Whether the result is there already.
-  [[nodiscard]] bool is_finished() const {
-    const std::optional<Provenance> result = Provenance::read(run_.model(), run_.storage());
-    const std::vector<Index> checkpoints = run_.checkpoints();
-    const Index saved = checkpoints.empty() ? 0 : checkpoints.back();
-    if (!result || result->steps < saved) return false;
-    EarlyStopping before(options_);
-    before.resume(*result, provenance().options);
-    if (result->steps > saved || result->steps >= total_ || before.stops())
-      require_same_options(*result, run_.model());
-    if (before.stops()) {
-      log::info("{} has stopped early. Raise early_stopping_patience to train it further.",
-                run_.path().string());
-    } else if (result->steps >= total_) {
-      log::info("{} is finished. Raise max_train_steps to train it further.", run_.path().string());
-    }
-    return before.stops() || result->steps >= total_;
-  }
-
-  // A command that is to be refused must not first take a run in a bucket from the process that is training
-  // it.
-  void check_before_claiming() const {
-    const std::vector<Index> steps = run_.checkpoints();
-    if (steps.empty() || !is_remote(run_.path().native())) return;
-    try {
-      Checkpoint(run_.checkpoint(steps.back()), run_.storage()).check_resumable(provenance());
-    } catch (const DamageError&) {
-      return;  // it is reported once the run is ours
-    }
-  }
-
   void prepare() {
     const std::optional<Checkpoint> checkpoint =
         Checkpoint::newest(run_, *cluster_, options_.enable_single_replica_ckpt_restoring);
@@ -138,7 +99,7 @@ class Trainer {
       const Provenance& before = checkpoint->provenance();
       done_ = saved_ = before.steps;
       stopping_.resume(before, provenance().options);
-      if (!goes_on()) require_same_options(before, run_.checkpoint(done_));
+      if (!goes_on()) require_same_options(before, run_.checkpoint(done_), provenance());
       checkpoint->check_resumable(provenance());
       checkpoint->report_changes(provenance());
       failed_in_a_row_ = before.failed_steps;
@@ -146,9 +107,10 @@ class Trainer {
       if (before.best && !stopping_.best())
         log::warn("Evaluation has changed, so the lowest loss so far no longer counts.");
     }
+    // The checkpoint that a result came from may have been set aside just now.
     if (const std::optional<Provenance> result = Provenance::read(run_.model(), run_.storage());
         result && result->steps > done_)
-      require_same_options(*result, run_.model());  // its checkpoint may have been set aside just now
+      require_same_options(*result, run_.model(), provenance());
     const bool fetches = is_remote(run_.path().native()) && !options_.enable_single_replica_ckpt_restoring;
     if (goes_on() && (cluster_->leads() || fetches))
       require_disk_room(run_, *family_, optimizer().state(), done_, total_);

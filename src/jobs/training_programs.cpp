@@ -161,7 +161,10 @@ TrainStep& TrainingPrograms::gradients(Extent bucket) {
   const auto fits = [&](const MemoryPlan& plan) {
     const bool is_last = &plan == &plans_.back();
     step = step_by(plan);
-    if (!is_last && total_bytes(with_the_rest(estimate(*step, plan, bucket))) > room_) return false;
+    need = with_the_rest(estimate(*step, plan, bucket));
+    if (!is_last && total_bytes(need) > room_) return false;
+    // The buffers are known exactly. Where they alone are too much, the refusal need not wait for XLA.
+    if (engine_->memory().capacity && total_bytes({need.buffers}) > room_) return true;
     try {
       need = with_the_rest(
           step->prepare(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_)).footprint());
@@ -183,6 +186,11 @@ TrainStep& TrainingPrograms::gradients(Extent bucket) {
            other.offloads_encoders != plan.offloads_encoders;
   });
   return *(steps_[bucket] = std::move(step));
+}
+
+double TrainingPrograms::flops(Extent bucket) {
+  return flop_count(
+      *gradients(bucket).trace(latents_of(bucket), with_batch(layout_.conditioning(bucket), batch_)));
 }
 
 void TrainingPrograms::require_room() const {

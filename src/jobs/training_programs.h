@@ -26,6 +26,7 @@ class TrainingPrograms {
   void compile(const std::set<Extent>& buckets, Residents residents, Index room);
   TrainStep& gradients(Extent bucket);  // compiles likewise, if the bucket is new
 
+  [[nodiscard]] double flops(Extent bucket);  // of one pass
   [[nodiscard]] const Footprint& need() const {
     return need_;
   }  // of all that is compiled, with the residents

@@ -134,7 +134,7 @@ TEST_F(Hardware, ATpuThatDoesNotStartIsExplained) {
 TEST_F(Hardware, RunningOutOfMemoryGivesTheFiguresAndTheKeys) {
   const std::string train = "train small.yml dataset_type=synthetic";
   const std::string grid = "STAND_IN_GRID='1 1 1 1' ";
-  const auto explained = AllOf(HasSubstr("Out of device memory"), HasSubstr("needs at least 0."),
+  const auto explained = AllOf(HasSubstr("Out of device memory"), HasSubstr("needs at least "),
                                HasSubstr("optimizer=adafactor"));
   const Outcome foreseen = on_tpu(grid + "STAND_IN_MEMORY=100000", train);
   EXPECT_THAT(foreseen.output, AllOf(explained, HasSubstr("has 0.1 MB"), Not(HasSubstr("weights train"))));

@@ -73,11 +73,12 @@ TEST_F(Memory, ALargerBucketInAStreamGetsItsOwnPlanOrSavesAndStops) {
       0);
   const double limit = limit_for("resolution=128 remat_policy=full");
   const std::string train =
-      "train tiny.yml train_data_dir=all enable_data_shuffling=false max_train_steps=5 memory_limit_gb=";
+      "train tiny.yml train_data_dir=all aspect_buckets=true enable_data_shuffling=false max_train_steps=5 "
+      "memory_limit_gb=";
   const auto [status, output] = brume(std::format("{}{}", train, limit * 0.9));
   EXPECT_EQ(status, 2);
-  EXPECT_THAT(output, AllOf(HasSubstr("remat_policy=none"), HasSubstr("Stopped after 3 of 5"),
-                            HasSubstr("needs at least")));
+  EXPECT_THAT(output,
+              AllOf(HasSubstr("that fits"), HasSubstr("Stopped after 3 of 5"), HasSubstr("needs at least")));
   EXPECT_THAT(succeed(std::format("{}{}", train, limit)),
               AllOf(HasSubstr("after 3 of 5"), HasSubstr("remat_policy=full")));
 }

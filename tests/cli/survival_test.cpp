@@ -118,7 +118,7 @@ TEST_F(Survival, ADamagedCheckpointIsReportedAndTheOneBeforeItUsed) {
   for (const auto* harm :
        {"truncate -s -1 state.safetensors", "truncate -s 20 state.safetensors", "rm data.json", "rm *",
         "printf oops | dd of=state.safetensors bs=1 seek=200000 conv=notrunc", ": >checksums.json",
-        "sed -i 's/\"steps\": 6/\"steps\": 5/' brume.json"}) {
+        R"(sed -i 's/"steps": 6/"steps": 5/' brume.json)"}) {
     fs::remove_all(folder_ / "runs/tiny");
     stop_after(6);
     ASSERT_EQ(shell(std::format("cd runs/tiny/checkpoints/6 && {}", harm)).status, 0);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "jobs/provenance.h"
+#include "jobs/run_folder.h"
+
+// What a run's folder holds already, held against the command that is starting, which `now` describes.
+namespace brume {
+
+// An InputError keeps work that this command would not make again from being replaced, or from passing for
+// the result of other options.
+void require_same_options(const Provenance& work, const Path& folder, const Provenance& now);
+
+// Whether the result of `total` steps is there, or one that stopped early. If so, it says so.
+[[nodiscard]] bool is_finished(const RunFolder& run, const Provenance& now, Index total);
+
+// So that a command that is to be refused does not first take a run in a bucket from the process that trains
+// it.
+void check_before_claiming(const RunFolder& run, const Provenance& now);
+
+}  // namespace brume
