@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/phase.h"
+#include "base/shards.h"
 #include "cluster/cluster.h"
 #include "storage/local_copies.h"
 
@@ -18,16 +19,6 @@ constexpr Index kLargestList = 64 << 20;
       "Cannot resume from {}: {}. Restore the options in its brume.yml, or start a new run with another "
       "run_name.",
       folder.string(), why);
-}
-
-void paste(const Array& part, const Array& whole, std::span<const Index> origin) {
-  const Shape& shape = part.shape();
-  if (std::ranges::equal(shape | std::views::drop(1), whole.shape() | std::views::drop(1))) {
-    std::ranges::copy(part.bytes(), whole.row(origin[0]).bytes().data());
-    return;
-  }
-  for (Index row = 0; row < shape[0]; ++row)
-    paste(part.row(row), whole.row(origin[0] + row), origin.subspan(1));
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
-#include "config/choices.h"
 #include "config/spelling.h"
+#include "config/values.h"
 #include "engine/memory.h"
 
 namespace brume {
@@ -59,10 +59,8 @@ std::optional<RematPolicy> MemoryPlan::policy(const Options& options) const {
 }
 
 std::string MemoryPlan::describe() const {
-  const Choices<Options::Remat> names = choices(remat);
-  return std::format("remat_policy={} stream_weights={}{}",
-                     std::ranges::find(names, remat, &Choice<Options::Remat>::value)->name, streams_denoiser,
-                     offloads_encoders ? " offload_encoders=true" : "");
+  return std::format("remat_policy={} stream_weights={}{}", Codec<Options::Remat>::write(remat),
+                     streams_denoiser, offloads_encoders ? " offload_encoders=true" : "");
 }
 
 std::vector<MemoryPlan> memory_plans(const Options& options, bool keeps_encoders, bool on_accelerator) {

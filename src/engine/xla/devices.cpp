@@ -1,9 +1,10 @@
 #include "engine/xla/devices.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <utility>
+
+#include "base/shards.h"
 
 namespace brume::xla {
 namespace {
@@ -13,31 +14,6 @@ PJRT_Buffer_Type element_type(DType dtype) {
                               PJRT_Buffer_Type_U32, PJRT_Buffer_Type_PRED, PJRT_Buffer_Type_F16,
                               PJRT_Buffer_Type_F64, PJRT_Buffer_Type_S64,  PJRT_Buffer_Type_U8};
   return kTypes.at(std::to_underlying(dtype));
-}
-
-Shape byte_strides(const TensorType& type) {
-  Shape strides = row_major_strides(type.shape);
-  for (Index& stride : strides) stride *= size_of(type.dtype);
-  return strides;
-}
-
-Index offset_of(const Shape& place, const Shape& strides) {
-  return std::inner_product(place.begin(), place.end(), strides.begin(), Index{0});
-}
-
-// Copies a shard into its place, in runs of the axes that it spans.
-void paste(const Array& shard, const Array& whole, const Shape& origin) {
-  const Shape strides = byte_strides(whole.type());
-  std::size_t outer = origin.size() - 1;
-  while (outer > 0 && shard.shape()[outer] == whole.shape()[outer]) --outer;
-  const Index run = shard.shape()[outer] * strides[outer];
-  for (Index done = 0; done < shard.type().bytes(); done += run) {
-    Shape place = origin;
-    for (Index rest = done / run, axis = static_cast<Index>(outer) - 1; axis >= 0;
-         rest /= shard.shape()[axis--])
-      place[axis] += rest % shard.shape()[axis];
-    std::ranges::copy(shard.bytes().subspan(done, run), whole.bytes().data() + offset_of(place, strides));
-  }
 }
 
 // A shard on its way to the host. It outlives the copy, which writes into its array, and the plugin keeps the
