@@ -16,10 +16,12 @@ constexpr int kLargestExpression = 40;
 // Whether to compute it again for each use, rather than store it: reading it back would take as long.
 bool is_cheap(const Expression& value) { return value.size <= 2; }
 
-bool is_conversion(const Node& node) {
+bool applies(const Node& node, Function function) {
   const auto* map = std::get_if<op::Map>(&node.op);
-  return map != nullptr && map->function == Function::Convert;
+  return map != nullptr && map->function == function;
 }
+
+bool is_conversion(const Node& node) { return applies(node, Function::Convert); }
 
 }  // namespace
 
@@ -111,6 +113,18 @@ bool Lowering::is_only_widened(Tensor x) const {
   return is_conversion(user) && user.types[0].dtype == DType::F32;
 }
 
+View Lowering::take_addend() {
+  const Tensor y = results_[0];
+  if (users(y).size() != 1 || is_output(y)) return {};
+  const int id = *users(y).begin();
+  const Node& user = graph_->nodes()[id];
+  if (!applies(user, Function::Add)) return {};
+  const auto other = values_.find(user.operands[user.operands[0] == y ? 1 : 0]);
+  if (other == values_.end() || !other->second->view || !other->second->view->is_dense()) return {};
+  finished_sums_.emplace(id, y);
+  return *other->second->view;
+}
+
 View Lowering::result(int output, DType dtype) {
   const View view = plan_->add_scratch({dtype, results_[output].shape()});
   set_result(output, Expression::of(view));
@@ -192,7 +206,9 @@ void Lowering::lower_map(Function function) {
   const Tensor y = results_[0];
   std::vector<Expression::Ptr> arguments;
   for (const Tensor x : y.node().operands) arguments.push_back(values_.at(x));
-  if (function == Function::Convert && is_float(y.dtype()) && is_float(arguments[0]->dtype))
+  if (const auto sum = finished_sums_.find(id_); sum != finished_sums_.end())
+    set_result(0, values_.at(sum->second));
+  else if (function == Function::Convert && is_float(y.dtype()) && is_float(arguments[0]->dtype))
     set_result(0, arguments[0]);
   else
     set_result(0, Expression::of(function, std::move(arguments), y.dtype()));

@@ -39,6 +39,10 @@ class Lowering {
   [[nodiscard]] const std::set<int>& users(Tensor x) const;  // nodes, and -1 for the graph's outputs
   [[nodiscard]] bool is_only_widened(Tensor x) const;        // its one use is a conversion to F32
 
+  // If all that uses the current node is a sum with a value that is stored already, that value, which the
+  // caller must add to its result. Otherwise a view of nothing.
+  View take_addend();
+
   // Gives the current node's output a new slot.
   View result(int output, DType dtype);
   void sum_result(int output, const View& parts);  // of their first axis
@@ -61,6 +65,7 @@ class Lowering {
   std::map<Tensor, std::set<int>> users_;
   std::multimap<Tensor, std::string> published_;
   std::map<Tensor, Expression::Ptr> values_;
+  std::map<int, Tensor> finished_sums_;  // each with the operand that holds it
   Tensors results_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/native/kernels/bfloat16_matmul.h"
 #include "engine/native/kernels/clip_winograd.h"
 #include "engine/native/kernels/matmul.h"
 #include "engine/native/kernels/winograd.h"
@@ -18,10 +17,17 @@ bool suits_winograd(const Window& window, const Shape& weight) {
          weight[0] % WinogradForm::kChannelUnit == 0 && weight[3] % WinogradForm::kChannelUnit == 0;
 }
 
-bool suits_bfloat16_matmul(const Cpu& cpu, const op::MatMul& op, Index m, Index n, Index k) {
-  constexpr Index kUnit = kernels::Bfloat16MatMul::kUnit;
+// Where it beats oneDNN: in float32 without AVX-512, and on thick bfloat16 matrices without tile registers.
+// It copies b at each use, where oneDNN could pack a constant one once.
+bool suits_matmul(const Cpu& cpu, const op::MatMul& op, const MatMulSizes& sizes, DType dtype,
+                  bool packable) {
+  constexpr Index kRowsThatHideCopying = 64;
+  constexpr Index kUnit = kernels::MatMulForm::kUnit;
   constexpr Index kThinnest = 128;
-  return cpu.suits_our_bfloat16 && n % kUnit == 0 && (op.transpose_a ? m % kUnit : k % 2) == 0 &&
+  const auto [batch, m, n, k] = sizes;
+  if (batch != 1 || n % kUnit != 0 || (op.transpose_a && m % kUnit != 0)) return false;
+  if (dtype == DType::F32) return !cpu.has_avx512 && (!packable || m >= kRowsThatHideCopying);
+  return cpu.suits_our_bfloat16 && !packable && (op.transpose_a || k % 2 == 0) &&
          std::min({m, n, k}) >= kThinnest;
 }
 
@@ -119,31 +125,20 @@ bool lower_with_own_kernel(Lowering& lowering, const op::Conv& op, const Tensors
 
 bool lower_with_own_kernel(Lowering& lowering, const op::MatMul& op, const Tensors& x, DType dtype,
                            DType result) {
-  const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
+  const MatMulSizes sizes = sizes_of(op, x[0].shape(), x[1].shape());
   const Cpu& cpu = lowering.target().cpu;
-  const bool suits = dtype == DType::BF16 ? suits_bfloat16_matmul(cpu, op, m, n, k)
-                                          : !cpu.has_avx512 && n % kernels::MatMulForm::kColumnUnit == 0;
-  if (!suits || batch != 1 || lowering.packable_input(x[1], dtype) != nullptr) return false;
+  if (!suits_matmul(cpu, op, sizes, dtype, lowering.packable_input(x[1], dtype) != nullptr)) return false;
   const auto [a, b, bias] = operands_of(lowering, x, dtype);
+  const View addend = lowering.take_addend();
   const View c = lowering.result(0, result);
-  Step step{{a, b, bias}, {c}};
-  if (dtype == DType::BF16) {
-    const kernels::Bfloat16MatMul form{m, n, k, op.transpose_a, op.transpose_b, b.dtype, result, cpu.threads};
-    const View workspace =
-        step.writes.emplace_back(lowering.plan().add_scratch({DType::F32, {form.workspace()}}));
-    step.run = [=](const Frame& frame) {
-      kernels::bfloat16_matmul(
-          form, {frame.at(a), frame.at(b), frame.at<float>(bias), frame.at(c), frame.at<float>(workspace)});
-    };
-  } else {
-    const kernels::MatMulForm form{m, n, k, op.transpose_a, op.transpose_b, b.dtype, cpu.threads};
-    const View workspace = step.writes.emplace_back(workspace_for(lowering, kernels::MatMulForm::kWorkspace));
-    step.run = [=](const Frame& frame) {
-      kernels::matmul(form, frame.at<float>(a), frame.at(b), frame.at<float>(bias), frame.at<float>(c),
-                      frame.at<float>(workspace));
-    };
-  }
-  lowering.plan().steps.push_back(std::move(step));
+  const kernels::MatMulForm form{sizes.m, sizes.n, sizes.k, op.transpose_a, op.transpose_b,
+                                 dtype,   b.dtype, c.dtype, addend.dtype,   cpu.threads};
+  const View workspace = lowering.plan().add_scratch({DType::F32, {form.workspace()}});
+  const auto run = [=](const Frame& frame) {
+    kernels::matmul(form, {frame.at(a), frame.at(b), frame.at<float>(bias), frame.at(addend), frame.at(c),
+                           frame.at<float>(workspace)});
+  };
+  lowering.plan().steps.push_back({{a, b, bias, addend}, {c, workspace}, run});
   return true;
 }
 

@@ -137,7 +137,9 @@ dnnl::convolution_forward::primitive_desc forward_hint(const Window& window, DTy
 void lower(Lowering& lowering, const op::MatMul& op, const Tensors& x, const Tensors& y) {
   const auto [batch, m, n, k] = sizes_of(op, x[0].shape(), x[1].shape());
   const DType dtype = operand_type(lowering, x[0]);
-  if (lower_with_own_kernel(lowering, op, x, dtype, result_type(lowering, y[0]))) return;
+  // An output, such as a weight's gradient, is rounded as it is written.
+  const DType own_result = lowering.is_output(y[0]) ? y[0].dtype() : result_type(lowering, y[0]);
+  if (lower_with_own_kernel(lowering, op, x, dtype, own_result)) return;
   const Argument a{DNNL_ARG_SRC, lowering.dense(x[0], dtype),
                    matrices_layout(dtype, batch, m, k, op.transpose_a)};
   const Layout b = matrices_layout(dtype, batch, k, n, op.transpose_b);

@@ -24,11 +24,8 @@ template <class Count>
 HWY_INLINE void store_rounded(Floats value, Words random, Bf16* to, Count lanes) {
   const hn::Rebind<std::uint16_t, hn::ScalableTag<float>> tag;
   const Words sum = hn::Add(hn::BitCast(kWords, value), hn::And(random, hn::Set(kWords, 0xffffU)));
-  const auto halves = hn::BitCast(kHalves, hn::DemoteTo(tag, hn::BitCast(kInts, hn::ShiftRight<16>(sum))));
-  if constexpr (std::is_same_v<Count, AllLanes>)
-    hn::StoreU(halves, kHalves, to);
-  else
-    hn::StoreN(halves, kHalves, to, lanes);
+  store_as_it_is(hn::BitCast(kHalves, hn::DemoteTo(tag, hn::BitCast(kInts, hn::ShiftRight<16>(sum)))), to,
+                 lanes);
 }
 
 template <class Count>
@@ -79,8 +76,8 @@ void adamw(const AdamWCall& call) {
         std::memcpy(call.after[i], call.before[i], call.count * size_of(call.state_type));
     return;
   }
-  constexpr Index kPiece = 4096;
-#pragma omp parallel for schedule(static) if (call.count >= kParallelFrom)
+  constexpr Index kPiece = 1 << 14;
+#pragma omp parallel for schedule(dynamic) if (call.count > kPiece)
   for (Index begin = 0; begin < call.count; begin += kPiece) {
     with_float_type(call.gradient_type, [&]<class Gradient>(Gradient) {
       with_float_type(call.state_type, [&]<class State>(State) {

@@ -33,6 +33,23 @@ HWY_INLINE T narrowed(float value) {
     return hwy::ConvertScalarTo<T>(value);
 }
 
+// The same for a vector.
+template <class T, class Count>
+HWY_INLINE Floats load_widened(const T* from, Count lanes) {
+  if constexpr (std::is_same_v<T, std::uint8_t>)
+    return hn::BitCast(kFloats, hn::PromoteTo(kWords, load_as_stored(from, lanes)));
+  else
+    return load(from, lanes);
+}
+
+template <class T, class Count>
+HWY_INLINE void store_narrowed(Floats values, T* to, Count lanes) {
+  if constexpr (std::is_same_v<T, std::uint8_t>)
+    store_as_it_is(hn::TruncateTo(Stored<T>(), hn::BitCast(kWords, values)), to, lanes);
+  else
+    store(values, to, lanes);
+}
+
 // Integers of 32 bits move as floats do.
 template <class Body>
 HWY_INLINE void with_element_type(DType dtype, const Body& body) {
@@ -49,22 +66,18 @@ HWY_INLINE void read_row(const T* from, Index stride, Index count, float* to) {
     for (Index i = 0; i < count; i += kLanes) store(value, to + i);
     return;
   }
-  if constexpr (!std::is_same_v<T, std::uint8_t>) {
-    if (stride == 1) {
-      for_vectors(count, [&](Index i, auto lanes) { store(load(from + i, lanes), to + i); });
-      return;
-    }
+  if (stride == 1) {
+    for_vectors(count, [&](Index i, auto lanes) { store(load_widened(from + i, lanes), to + i); });
+    return;
   }
   for (Index i = 0; i < count; ++i) to[i] = widened(from[i * stride]);
 }
 
 template <class T>
 HWY_INLINE void write_row(const float* from, Index count, T* to, Index stride) {
-  if constexpr (!std::is_same_v<T, std::uint8_t>) {
-    if (stride == 1) {
-      for_vectors(count, [&](Index i, auto lanes) { store(load(from + i), to + i, lanes); });
-      return;
-    }
+  if (stride == 1) {
+    for_vectors(count, [&](Index i, auto lanes) { store_narrowed(load(from + i), to + i, lanes); });
+    return;
   }
   for (Index i = 0; i < count; ++i) to[i * stride] = narrowed<T>(from[i]);
 }

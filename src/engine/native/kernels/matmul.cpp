@@ -14,100 +14,157 @@ HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kRowStride = MatMulForm::kDepth + 16;
+using Form = MatMulForm;
 
-// Copies rows of `a` into strips of one tile's height, each in the orientation that it has already.
-HWY_FLATTEN void copy_strips(Matrix<float> a, Index rows, Index depth, float* to) {
-  if (a.column_stride == 1) {
-    for (Index row = 0; row < rows; ++row)
-      for_vectors(depth, [&](Index i, auto lanes) {
-        store(load(a.from(row, i).start, lanes), to + row * kRowStride + i);
-      });
-    return;
-  }
-  // Each store runs over into the next one's place. Several columns at a time fill whole cache lines.
-  constexpr Index kTogether = 16;
-  for (Index first = 0; first < depth; first += kTogether) {
-    for (Index row = 0; row < rows; row += kTileRows) {
-      for (Index k = first; k < std::min(first + kTogether, depth); ++k) {
-        float* strip = to + row * kRowStride + k * kTileRows;
-        if (row + std::max(kLanes, 2 * kTileRows) > rows)
-          std::copy_n(a.from(row, k).start, std::min(kTileRows, rows - row), strip);
-        else
-          for (Index i = 0; i < kTileRows; i += kLanes) store(load(a.from(row + i, k).start), strip + i);
-      }
+constexpr Index kGroup = 64;  // columns between two rounds of prefetching
+
+// The size of the fewest even parts that are multiples of `unit` and no more than `most`.
+Index part_size(Index size, Index most, Index unit) {
+  return round_up(ceil_div(size, ceil_div(size, most)), unit);
+}
+
+// [k, m] -> [m][units of k]
+template <class Unit>
+void turn(const Form& form, const Unit* from, float* to) {
+  constexpr Index kSide = 64;
+  constexpr Index kUnits = kSide / kPerUnit<Unit>;
+#pragma omp parallel for collapse(2) if (form.m * form.k >= kParallelFrom)
+  for (Index row = 0; row < form.m; row += kSide) {
+    for (Index k = 0; k < form.k; k += kSide) {
+      alignas(64) std::array<float, kSide * kUnits> units;
+      const Index rows = std::min(kSide, form.m - row);
+      if (k + kSide > form.k) units.fill(0);
+      copy_panel<Unit>(Matrix<Unit>{from + k * form.m + row, form.m, 1}, std::min(kSide, form.k - k), rows,
+                       units.data(), kSide);
+      copy_panel(Matrix<float>{units.data(), 1, kSide}, rows, kUnits,
+                 to + row * form.turned_stride() + k / kPerUnit<Unit>, form.turned_stride());
     }
   }
 }
 
+// A part of c. The rows of `a` are read where they lie.
 struct Block {
-  Index rows, columns;
-  Matrix<float> a;
-  const float* bias;  // or null
-  float* c;
+  Index row, rows, column, columns;
 };
 
-template <class T>
-void multiply_block(const MatMulForm& form, const Block& block, Matrix<T> b, float* workspace) {
-  float* panels = workspace;
-  float* strips = workspace + kRowStride * MatMulForm::kColumns;
-  const bool by_rows = block.a.column_stride == 1;
-  const Index most_depth = round_up(ceil_div(form.k, ceil_div(form.k, MatMulForm::kDepth)), 8);
-  const Index most_columns =
-      round_up(ceil_div(block.columns, ceil_div(block.columns, MatMulForm::kColumns)), kPanel);
+// Calls body with that part of c, or of the addend.
+template <class Byte, class Body>
+HWY_INLINE void with_part(const Form& form, const Block& part, DType dtype, Byte* whole, const Body& body) {
+  with_float_type(dtype, [&]<class T>(T) {
+    using Element = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+    body(reinterpret_cast<Element*>(whole) + part.row * form.n + part.column);
+  });
+}
+
+HWY_INLINE void prefetch_rows(const Form& form, const MatMulOperands& in, const Block& part) {
+  const auto prefetch = [&]<class T>(const T* start) {
+    prefetch_share(Matrix<T>{start, form.n, 1}, part.rows, part.columns, 0, 1);
+  };
+  with_part(form, part, form.c_type, in.c, prefetch);
+  if (in.addend) with_part(form, part, form.addend_type, in.addend, prefetch);
+}
+
+HWY_FLATTEN void write_rows(const Form& form, const MatMulOperands& in, const float* sums,
+                            const Block& part) {
+  const auto write = [&, n = form.n, rows = part.rows, columns = part.columns](const auto& finished) {
+    with_part(form, part, form.c_type, in.c, [&](auto* c) {
+      for (Index row = 0; row < rows; ++row)
+        for (Index i = 0; i < columns; i += kLanes)
+          store(finished(load(sums + row * Form::kColumns + i), row * n + i), c + row * n + i);
+    });
+  };
+  if (in.addend) {
+    with_part(form, part, form.addend_type, in.addend, [&](const auto* addend) {
+      write([=](Floats sum, Index at) { return hn::Add(sum, load(addend + at)); });
+    });
+  } else {
+    write([](Floats sum, Index) { return sum; });
+  }
+}
+
+// Calls body with b from that place on.
+template <class Body>
+HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index column, const Body& body) {
+  with_float_type(form.b_type, [&]<class T>(T) {
+    body(
+        Matrix<T>{reinterpret_cast<const T*>(b), form.transpose_b ? 1 : form.n, form.transpose_b ? form.k : 1}
+            .from(k, column));
+  });
+}
+
+template <class Unit>
+void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
+  float* sums = in.workspace + omp_get_thread_num() * form.thread_workspace();
+  float* panels = sums + Form::kRows * Form::kColumns;
+  const Index most_depth = part_size(form.k, form.depth(), 32);
+  const Index groups = ceil_div(block.columns, kGroup);
+  const Index rounds = ceil_div(block.rows, kTileRows) * groups;
   for (Index k = 0; k < form.k; k += most_depth) {
     const Index depth = std::min(most_depth, form.k - k);
-    copy_strips(block.a.from(0, k), block.rows, depth, strips);
-    for (Index first = 0; first < block.columns; first += most_columns) {
-      const Index columns = std::min(most_columns, block.columns - first);
-      copy_panels(b.from(k, first), depth, columns, panels);
-      for (Index row = 0; row < block.rows; row += kTileRows) {
-        const Index rows = std::min(kTileRows, block.rows - row);
-        for (Index i = 0; i < columns; i += kPanel) {
-          float* c = block.c + row * form.n + first + i;
-          prefetch_share(Matrix<float>{c, form.n, 1}, rows, kPanel, 0, 1);
-          TileProduct product{strips + row * kRowStride,
-                              by_rows ? kRowStride : 1,
-                              by_rows ? 1 : kTileRows,
-                              panels + i * (depth + 1),
-                              kPanel,
-                              c,
-                              form.n,
-                              depth,
-                              k > 0};
-          if (k == 0 && block.bias) product.bias = block.bias + first + i;
-          multiply<float>(product, rows, std::min(kPanel, columns - i));
-        }
+    const Index units = ceil_div(depth, kPerUnit<Unit>);
+    const bool last = k + depth == form.k;
+    with_b(form, in.b, k, block.column, [&](auto b) { copy_panels<Unit>(b, depth, block.columns, panels); });
+    // The part of b that this thread is likely to copy next.
+    const Index next_k = last ? 0 : k + depth;
+    const Index next_column = block.column + (last ? form.threads * block.columns : 0);
+    for (Index row = 0, round = 0; row < block.rows; row += kTileRows) {
+      const Block strip{block.row + row, std::min(kTileRows, block.rows - row), block.column, block.columns};
+      const Matrix<float> left = a.from(strip.row, k / kPerUnit<Unit>);
+      float* strip_sums = sums + (depth == form.k ? 0 : row * Form::kColumns);
+      for (Index first = 0; first < block.columns; first += kGroup, ++round) {
+        const Index end = std::min(first + kGroup, block.columns);
+        prefetch_share(left.from(strip.rows, 0), kTileRows, units, first / kGroup, groups);
+        if (next_column < form.n)
+          with_b(form, in.b, next_k, next_column,
+                 [&](auto b) { prefetch_share(b, depth, block.columns, round, rounds); });
+        if (last) prefetch_rows(form, in, {strip.row, strip.rows, block.column + first, end - first});
+        for (Index i = first; i < end; i += kPanel)
+          multiply<Unit>({left.start, a.row_stride, 1, panels + i * (units + 1), kPanel, strip_sums + i,
+                          Form::kColumns, units, k > 0, in.bias ? in.bias + block.column + i : nullptr},
+                         strip.rows, std::min(kPanel, end - i));
       }
+      if (last) write_rows(form, in, strip_sums, strip);
     }
   }
 }
 
-void matmul(const MatMulForm& form, const float* a, const std::byte* b, const float* bias, float* c,
-            float* workspace) {
-  // Each thread copies all of its rows of a and its columns of b, so its share of c should be nearly square.
-  Index across = 1;
-  for (Index count = 1; count <= form.threads; ++count) {
-    const auto copied = [&](Index parts) { return form.m * parts + form.n * (form.threads / parts); };
-    if (form.threads % count == 0 && copied(count) < copied(across)) across = count;
+// Every block copies its part of b, so blocks are as tall as keeps the threads evenly busy.
+Block largest_block(const Form& form) {
+  Block size{.rows = part_size(form.m, Form::kRows, kTileRows),
+             .columns = part_size(form.n, Form::kColumns, kPanel)};
+  const auto count = [&] { return ceil_div(form.m, size.rows) * ceil_div(form.n, size.columns); };
+  const auto are_few = [&] { return count() < 8 * form.threads; };
+  const auto are_uneven = [&] { return count() % form.threads != 0 && are_few(); };
+  const auto halve_rows = [&] { size.rows = round_up(ceil_div(size.rows, 2), kTileRows); };
+  // Float32 products are slow enough to afford small blocks, which let a fast core take more of them.
+  if (form.a_type == DType::F32 && form.threads > 1) {
+    while (are_few() && size.rows > 128 * kTileRows) halve_rows();
+    while (are_few() && size.columns >= 2 * kGroup) size.columns = round_up(size.columns / 2, kPanel);
   }
-  const Index width = round_up(ceil_div(form.n, across), MatMulForm::kColumnUnit);
-  const Index share = ceil_div(form.m, form.threads / across);
-  const Index height = round_up(ceil_div(share, ceil_div(share, MatMulForm::kRows)), kTileRows);
-  const Matrix<float> left{a, form.transpose_a ? 1 : form.k, form.transpose_a ? form.m : 1};
-#pragma omp parallel for collapse(2) schedule(static)
-  for (Index row = 0; row < form.m; row += height) {
-    for (Index column = 0; column < form.n; column += width) {
-      const Block block{std::min(height, form.m - row), std::min(width, form.n - column), left.from(row, 0),
-                        bias ? bias + column : nullptr, c + row * form.n + column};
-      with_float_type(form.b_type, [&]<class T>(T) {
-        const Matrix<T> right{reinterpret_cast<const T*>(b), form.transpose_b ? 1 : form.n,
-                              form.transpose_b ? form.k : 1};
-        multiply_block(form, block, right.from(0, column),
-                       workspace + omp_get_thread_num() * MatMulForm::kWorkspace);
-      });
-    }
+  while (are_uneven() && size.rows > 16 * kTileRows) halve_rows();
+  while (are_uneven() && size.columns > kPanel) size.columns -= kPanel;
+  return size;
+}
+
+template <class Unit>
+void multiply_blocks(const Form& form, const MatMulOperands& in) {
+  Matrix<float> a{reinterpret_cast<const float*>(in.a), form.floats_in(form.k), 1};
+  if (form.transpose_a) {
+    float* turned = in.workspace + form.threads * form.thread_workspace();
+    turn(form, reinterpret_cast<const Unit*>(in.a), turned);
+    a = {turned, form.turned_stride(), 1};
   }
+  const Block size = largest_block(form);
+#pragma omp parallel for collapse(2) schedule(dynamic)
+  for (Index row = 0; row < form.m; row += size.rows)
+    for (Index column = 0; column < form.n; column += size.columns)
+      multiply_block<Unit>(
+          form, in, a,
+          {row, std::min(size.rows, form.m - row), column, std::min(size.columns, form.n - column)});
+}
+
+void matmul(const Form& form, const MatMulOperands& in) {
+  with_float_type(form.a_type, [&]<class Unit>(Unit) { multiply_blocks<Unit>(form, in); });
 }
 
 }  // namespace
@@ -118,9 +175,9 @@ HWY_AFTER_NAMESPACE();
 namespace brume::kernels {
 
 HWY_EXPORT(matmul);
-void matmul(const MatMulForm& form, const float* a, const std::byte* b, const float* bias, float* c,
-            float* workspace) {
-  HWY_DYNAMIC_DISPATCH(matmul)(form, a, b, bias, c, workspace);
+
+void matmul(const MatMulForm& form, const MatMulOperands& operands) {
+  HWY_DYNAMIC_DISPATCH(matmul)(form, operands);
 }
 
 }  // namespace brume::kernels

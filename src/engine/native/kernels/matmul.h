@@ -6,22 +6,40 @@
 
 namespace brume::kernels {
 
-// c[m, n] = a[m, k] b[k, n] + bias[n] in float32, where n is a multiple of 16. With only AVX2, this is
-// faster than oneDNN, and reads bfloat16 weights as they are.
+// c[m, n] = a[m, k] b[k, n] + bias[n] + addend[m, n]. The products are of a's type: float32, or dot products
+// of bfloat16 pairs. b is converted to that as it is read, and the sums are rounded once, at the end.
 struct MatMulForm {
+  // n is a multiple of it. So is m if a is transposed, and otherwise k is even in bfloat16.
+  static constexpr Index kUnit = 16;
+  static constexpr Index kColumns = 256;  // of b, which stay in the second-level cache
+  static constexpr Index kRows = 1536;    // of c, whose sums wait for the next part of k
+
   Index m, n, k;
   bool transpose_a, transpose_b;
-  DType b_type;
+  DType a_type, b_type, c_type, addend_type;
   Index threads;
 
-  static constexpr Index kColumnUnit = 16;
-  static constexpr Index kDepth = 256;    // of k at a time
-  static constexpr Index kColumns = 256;  // of b, which stay in the second-level cache
-  static constexpr Index kRows = 1032;    // of a, in the third
-  static constexpr Index kWorkspace = (kDepth + 16) * (kColumns + kRows);  // floats for each thread
+  // Of k at a time. Processors with bfloat16 products have the larger caches.
+  [[nodiscard]] Index depth() const { return a_type == DType::BF16 ? 1024 : 256; }
+  [[nodiscard]] Index floats_in(Index elements) const { return elements * size_of(a_type) / 4; }
+
+  // The floats that hold a transposed `a`, turned. Its rows are spread over the cache's sets.
+  [[nodiscard]] Index turned_stride() const { return floats_in(round_up(k, 64)) + 16; }
+  [[nodiscard]] Index thread_workspace() const { return (floats_in(depth()) + 1 + kRows) * kColumns; }
+  [[nodiscard]] Index workspace() const {
+    return threads * thread_workspace() + (transpose_a ? m * turned_stride() : 0);
+  }
 };
 
-void matmul(const MatMulForm& form, const float* a, const std::byte* b, const float* bias, float* c,
-            float* workspace);
+struct MatMulOperands {
+  const std::byte* a;
+  const std::byte* b;
+  const float* bias;        // or null
+  const std::byte* addend;  // or null
+  std::byte* c;
+  float* workspace;
+};
+
+void matmul(const MatMulForm& form, const MatMulOperands& operands);
 
 }  // namespace brume::kernels

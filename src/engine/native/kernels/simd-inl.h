@@ -34,11 +34,27 @@ inline constexpr Index kParallelFrom = 1 << 14;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 
+// As many elements of T as there are lanes.
+template <class T>
+using Stored = hn::Rebind<T, hn::ScalableTag<float>>;
+
 // `lanes` is AllLanes, or the count of a last, short vector, whose other lanes read as zero.
+template <class T, class Count>
+HWY_INLINE hn::Vec<Stored<T>> load_as_stored(const T* from, Count lanes) {
+  return std::is_same_v<Count, AllLanes> ? hn::LoadU(Stored<T>(), from) : hn::LoadN(Stored<T>(), from, lanes);
+}
+
+template <class T, class Count>
+HWY_INLINE void store_as_it_is(hn::Vec<Stored<T>> values, T* to, Count lanes) {
+  if constexpr (std::is_same_v<Count, AllLanes>)
+    hn::StoreU(values, Stored<T>(), to);
+  else
+    hn::StoreN(values, Stored<T>(), to, lanes);
+}
+
 template <class T, class Count = AllLanes>
 HWY_INLINE Floats load(const T* from, Count lanes = {}) {
-  const hn::Rebind<T, hn::ScalableTag<float>> tag;
-  const auto values = std::is_same_v<Count, AllLanes> ? hn::LoadU(tag, from) : hn::LoadN(tag, from, lanes);
+  const auto values = load_as_stored(from, lanes);
   if constexpr (std::is_same_v<T, Bf16>)
     return hn::PromoteTo(kFloats, values);
   else if constexpr (std::is_same_v<T, std::uint8_t>)
@@ -49,16 +65,10 @@ HWY_INLINE Floats load(const T* from, Count lanes = {}) {
 
 template <class T, class Count = AllLanes>
 HWY_INLINE void store(Floats values, T* to, Count lanes = {}) {
-  const hn::Rebind<T, hn::ScalableTag<float>> tag;
-  hn::Vec<decltype(tag)> narrow;
   if constexpr (std::is_same_v<T, Bf16>)
-    narrow = hn::DemoteTo(tag, values);
+    store_as_it_is(hn::DemoteTo(kHalves, values), to, lanes);
   else
-    narrow = values;
-  if constexpr (std::is_same_v<Count, AllLanes>)
-    hn::StoreU(narrow, tag, to);
-  else
-    hn::StoreN(narrow, tag, to, lanes);
+    store_as_it_is(values, to, lanes);
 }
 
 // Calls body(first element, lanes) for each vector of `count` elements.

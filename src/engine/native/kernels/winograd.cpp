@@ -3,8 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <numeric>
+#include <atomic>
 #include <utility>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/native/kernels/winograd.cpp"
@@ -44,11 +45,33 @@ struct Planes {
   }
 };
 
-Range channel_range(const WinogradForm& form, Index number) {
-  const Index units = form.output.channels / WinogradForm::kChannelUnit;
-  const Index first = units * number / form.ranges;
-  return {first * WinogradForm::kChannelUnit,
-          (units * (number + 1) / form.ranges - first) * WinogradForm::kChannelUnit};
+// One thread's workspace, which starts with the transformed input of a chunk.
+struct Worker {
+  float* workspace;
+  Index chunk = -1;
+};
+
+// Calls body(worker, group, channels) for each range of the output's channels in each group. A thread keeps
+// to one group, so as to transform its input once. With none left, it helps with those that are unfinished.
+template <class Body>
+void share_out(const WinogradForm& form, Index groups, Index width, float* workspace, const Body& body) {
+  const Index threads = omp_get_max_threads();
+  const Index channels = form.output.channels;
+  if (groups * ceil_div(channels, width) < threads)
+    width = round_up(ceil_div(channels, ceil_div(threads, groups)), WinogradForm::kChannelUnit);
+  std::vector<std::atomic<Index>> taken(groups);
+#pragma omp parallel
+  {
+    Worker worker{workspace + omp_get_thread_num() * form.workspace()};
+    const auto work_on = [&](Index group) {
+      for (Index first = 0; (first = taken[group].fetch_add(width)) < channels;)
+        body(worker, group, Range{first, std::min(width, channels - first)});
+    };
+#pragma omp for schedule(dynamic) nowait
+    for (Index group = 0; group < groups; ++group) work_on(group);
+    const Index latest = std::min(groups, threads);
+    for (Index i = 0; i < latest; ++i) work_on(groups - 1 - (omp_get_thread_num() + i) % latest);
+  }
 }
 
 Range chunk_of(const WinogradForm& form, Index number) {
@@ -116,16 +139,17 @@ HWY_FLATTEN void write_tiles(const WinogradForm& form, const Planes sums, Range 
 }
 
 template <class T>
-void convolve(const WinogradForm& form, Index task, const float* x, const T* weights, const float* bias,
-              float* y, float* free) {
-  const Range tiles = chunk_of(form, task / form.ranges);
+void convolve(const WinogradForm& form, Worker& worker, Index chunk, Range outputs, const float* x,
+              const T* weights, const float* bias, float* y) {
+  float* free = worker.workspace;
+  const Range tiles = chunk_of(form, chunk);
   const Range inputs{0, form.input.channels};
-  const Range outputs = channel_range(form, task % form.ranges);
   const Index depth = std::min(kDepth, inputs.count);
   const Planes pixels(free, tiles.count, depth, ceil_div(inputs.count, depth));
   const Planes kernel(free, depth, std::min(kPanel, outputs.count));
   const Planes sums(free, tiles.count, kernel.width);
-  transform_tiles<transforms::OfInput>(form, form.input, x, tiles, inputs, pixels);
+  if (std::exchange(worker.chunk, chunk) != chunk)
+    transform_tiles<transforms::OfInput>(form, form.input, x, tiles, inputs, pixels);
   outputs.in_pieces(kPanel, [&](Range out) {
     inputs.in_pieces(depth, [&](Range in) {
       transform_kernel(form, weights, in, out, kernel);
@@ -159,9 +183,9 @@ HWY_FLATTEN void write_kernel(const Planes sums, Index channels, Range out, Rang
 }
 
 template <class T>
-void correlate(const WinogradForm& form, Index task, const float* x, const float* dy, T* gradient,
-               float* free) {
-  const Index part = task / form.ranges;
+void correlate(const WinogradForm& form, Worker& worker, Index part, Range outputs, const float* x,
+               const float* dy, T* gradient) {
+  float* free = worker.workspace;
   const Range inputs{0, form.input.channels};
   const Index panel = std::min(kPanel, inputs.count);
   const Planes pixels(free, form.chunk, panel, ceil_div(inputs.count, panel));
@@ -170,8 +194,9 @@ void correlate(const WinogradForm& form, Index task, const float* x, const float
   gradient += part * form.output.channels * 9 * inputs.count;
   for (Index chunk = part; chunk < form.chunks; chunk += form.parts) {
     const Range tiles = chunk_of(form, chunk);
-    transform_tiles<transforms::OfInput>(form, form.input, x, tiles, inputs, pixels);
-    channel_range(form, task % form.ranges).in_pieces(kGradientRows, [&](Range out) {
+    if (std::exchange(worker.chunk, chunk) != chunk)
+      transform_tiles<transforms::OfInput>(form, form.input, x, tiles, inputs, pixels);
+    outputs.in_pieces(kGradientRows, [&](Range out) {
       transform_tiles<transforms::OfOutputGradient>(form, form.output, dy, tiles, out, slopes);
       inputs.in_pieces(panel, [&](Range in) {
         const Matrix<T> destination{gradient + out.first * 9 * inputs.count + in.first, inputs.count, 1};
@@ -189,24 +214,22 @@ void correlate(const WinogradForm& form, Index task, const float* x, const float
 
 void winograd(const WinogradForm& form, const float* x, const std::byte* weights, const float* bias, float* y,
               float* workspace) {
-#pragma omp parallel for schedule(static)
-  for (Index task = 0; task < form.chunks * form.ranges; ++task) {
+  share_out(form, form.chunks, kPanel, workspace, [&](Worker& worker, Index chunk, Range outputs) {
     with_float_type(form.weight_type, [&]<class T>(T) {
-      convolve(form, task, x, reinterpret_cast<const T*>(weights), bias, y,
-               workspace + omp_get_thread_num() * form.workspace());
+      convolve(form, worker, chunk, outputs, x, reinterpret_cast<const T*>(weights), bias, y);
     });
-  }
+  });
 }
 
 void winograd_weight_gradient(const WinogradForm& form, const float* x, const float* dy, std::byte* gradient,
                               float* workspace) {
-#pragma omp parallel for schedule(static)
-  for (Index task = 0; task < form.parts * form.ranges; ++task) {
+  // A part of several chunks transforms them again for each range.
+  const Index width = form.chunks == form.parts ? kGradientRows : form.output.channels;
+  share_out(form, form.parts, width, workspace, [&](Worker& worker, Index part, Range outputs) {
     with_float_type(form.weight_type, [&]<class T>(T) {
-      correlate(form, task, x, dy, reinterpret_cast<T*>(gradient),
-                workspace + omp_get_thread_num() * form.workspace());
+      correlate(form, worker, part, outputs, x, dy, reinterpret_cast<T*>(gradient));
     });
-  }
+  });
 }
 
 }  // namespace
@@ -229,9 +252,6 @@ void WinogradForm::divide(Index threads, bool for_weights) {
   chunk = std::min(round_up(ceil_div(tiles, by_chunks ? round_up(chunks, threads) : chunks), 2), tiles);
   chunks = ceil_div(tiles, chunk);
   if (by_chunks && for_weights) parts = std::min(threads, chunks);
-  if (!by_chunks)
-    ranges =
-        std::min(for_weights ? threads : threads / std::gcd(chunks, threads), output.channels / kChannelUnit);
 }
 
 // A bound for both passes: the transformed input, and two more sets of planes, none over 64 wide.

@@ -22,11 +22,10 @@ struct WinogradForm {
   DType weight_type;
   bool adjoint = false;  // gives the input's gradient: the kernel is flipped, and its channels are swapped
 
-  // A task takes some chunks of tiles, and one range of the output's channels.
+  // The tiles are taken in chunks.
   Index tiles = 0;
   Index chunk = 0;
   Index chunks = 0;
-  Index ranges = 1;
   Index parts = 1;  // of the weights' gradient, each from its own chunks
 
   void divide(Index threads, bool for_weights);
