@@ -15,7 +15,7 @@ from pathlib import Path
 from table_print import markdown
 from table_rows import Row, all_rows
 from table_runs import BENCH, Measurement, Results, Run, RunError
-from table_sides import BRUME, Side, sides_of
+from table_sides import Side, sides_of
 
 
 def is_named(name: str, patterns: list[str]) -> bool:
@@ -87,10 +87,9 @@ def make_inputs(work: Path, chosen: list[tuple[Row, Side]]) -> None:
 def measure(args: argparse.Namespace, row: Row, side: Side) -> Measurement:
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
         steps = args.steps + row.more_steps
+        run = Run(row.job, steps, args.work, Path(scratch), args.brume, args.example, args.limit)
         try:
-            return side.measure(
-                Run(row.job, steps, args.work, Path(scratch), args.brume, args.example, args.limit)
-            )
+            return side.measure(run)
         except RunError as error:
             return Measurement(problem=str(error))
 
@@ -105,7 +104,7 @@ def main() -> None:
     results = Results(args.results or args.work / "results.jsonl")
     chosen = [] if args.print else turns(args, rows, results)
     for program in (args.brume, args.brume.with_name("cpu_peak")):
-        if not program.is_file() and any(side.program == BRUME for _, side in chosen):
+        if chosen and not program.is_file():
             sys.exit(f"{program} is missing. Build the targets brume and cpu_peak, or give --brume.")
     if chosen:
         make_inputs(args.work, chosen)
@@ -115,7 +114,7 @@ def main() -> None:
         for number, (row, side) in enumerate(chosen, 1):
             measured = measure(args, row, side)
             results.add(row.job, side.name, measured)
-            outcome = measured.problem or f"{measured.typical():.4g} s, {measured.peak_bytes / 1e9:.1f} GB"
+            outcome = measured.problem or "{:.4g} s at a peak of {:.0f} GFLOP/s".format(*measured.typical())
             say(f"{number}/{len(chosen)} {row.name}, {side.name}: {outcome}")
     except KeyboardInterrupt:
         sys.exit("Stopped. The same command continues, and --print shows the table so far.")

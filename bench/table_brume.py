@@ -1,9 +1,6 @@
 """Brume's side of the table, through its command line."""
 
 import json
-import statistics
-import subprocess
-from pathlib import Path
 
 from table_runs import LAUNCH_STEPS, Ended, Measurement, Run
 
@@ -25,7 +22,7 @@ def brume(run: Run, precision: str, command: str, **options: object) -> Ended:
         "activations_dtype": activations,
         "per_device_batch_size": job.batch,
         "lora_rank": job.lora_rank,
-        "metrics_file": "metrics.jsonl",
+        "metrics_file": "/dev/stdout",
     }
     if job.is_video():
         options |= {"height": job.height, "width": job.width, "num_frames": job.frames}
@@ -73,23 +70,13 @@ def perform(run: Run, precision: str) -> Ended:
             )
 
 
-def peak_gflops(run: Run) -> float:
-    """Zero where cpu_peak has no figure: for AVX-512 without bfloat16 products."""
-    variables = [f"{key}={value}" for key, value in run.job.environment().items()]
-    program = run.brume.with_name("cpu_peak")
-    return float(subprocess.run(["env", *variables, program], capture_output=True, check=False).stdout or 0)
-
-
 def measure(precision: str, run: Run) -> Measurement:
-    if run.job.task == "launch":
-        ended = perform(run, precision)
-        return Measurement([ended.seconds], ended.peak_bytes)
-    before = peak_gflops(run)
     ended = perform(run, precision)
-    peak = statistics.mean([before, peak_gflops(run)])
-    lines = [json.loads(line) for line in Path(run.scratch, "metrics.jsonl").read_text().splitlines()]
-    if run.job.task == "train":
-        steps = [(line["perf/step_time_seconds"], line["perf/per_device_tflops"]) for line in lines]
-    else:
-        steps = [(line["seconds"], line.get("tflop", 0)) for line in lines if line["pass"] == run.job.task]
-    return Measurement([seconds for seconds, _ in steps[1:]], ended.peak_bytes, steps[0][1], peak)
+    if run.job.task == "launch":
+        return ended.as_a_whole()
+    lines = [(at, json.loads(text)) for at, text in ended.lines if text.startswith("{")]
+    seconds, tflop = "perf/step_time_seconds", "perf/per_device_tflops"
+    if run.job.task != "train":
+        lines = [(at, line) for at, line in lines if line["pass"] == run.job.task]
+        seconds, tflop = "seconds", "tflop"
+    return ended.measured([(at, line[seconds]) for at, line in lines[1:]], lines[0][1].get(tflop, 0))

@@ -24,15 +24,16 @@ class Standing:
         sides = [side for side in sides_of(self.row) if side.program == program]
         found = [(side, self.results.newest.get((self.row.job, side.name))) for side in sides]
         entries = [(side, measured) for side, measured in found if measured and measured.seconds]
-        return sorted(entries, key=lambda entry: entry[1].typical())
+        return sorted(entries, key=lambda entry: entry[1].cost())
 
-    def seconds(self, program: str) -> float | None:
-        return next((measured.typical() for _, measured in self.timed(program)), None)
+    def cost(self, program: str) -> float | None:
+        return next((measured.cost() for _, measured in self.timed(program)), None)
 
     def time_cell(self, program: str) -> str:
         for side, measured in self.timed(program):
-            label = {BRUME: f" ({side.precision})", PYTORCH: f" ({side.setting}, {side.precision})"}
-            return f"{measured.typical():.4g}{label.get(program, '')}"
+            label = {BRUME: f", {side.precision}", PYTORCH: f", {side.setting}"}
+            seconds, peak = measured.typical()
+            return f"{seconds:.3g}{f' at {peak:.0f}' if peak else ''}{label.get(program, '')}"
         sides = [side for side in sides_of(self.row) if side.program == program]
         if any(side.refusal for side in sides):
             return "cannot load it"
@@ -41,18 +42,18 @@ class Standing:
         return "not run" if sides else ""
 
     def ratio(self) -> float | None:
-        ours, theirs = self.seconds(BRUME), self.seconds(PYTORCH)
+        ours, theirs = self.cost(BRUME), self.cost(PYTORCH)
         return theirs / ours if ours and theirs else None
 
     def share(self) -> float:
         """Zero if it is unknown. Where Brume does not count the operations, PyTorch's count is taken."""
         ours = self.timed(BRUME)
         is_peak_of_other_type = has("avx512_bf16") and not multiplies_bfloat16(self.row)
-        if not ours or not ours[0][1].peak_gflops or is_peak_of_other_type:
+        if not ours or not all(ours[0][1].peaks) or is_peak_of_other_type:
             return 0
         best = ours[0][1]
         tflop = best.tflop or max((measured.tflop for _, measured in self.timed(PYTORCH)), default=0)
-        return 1000 * tflop / best.typical() / best.peak_gflops
+        return 1000 * tflop / best.cost()
 
     def memory(self) -> tuple[int, int]:
         """Each side's least, at the precision that PyTorch ran in. Zero if it is unknown."""
@@ -77,16 +78,14 @@ class Standing:
                 short.append("speed, below the floor")
             elif ratio < row.ratio:
                 short.append("speed")
-            short += [
-                f"behind {other}" for other in (OPENVINO, SDCPP) if 0 < (self.seconds(other) or 0) <= ours
-            ]
+            short += [f"behind {other}" for other in (OPENVINO, SDCPP) if 0 < (self.cost(other) or 0) <= ours]
         our_bytes, their_bytes = self.memory()
         if row.memory and our_bytes > row.memory * their_bytes:
             short.append("memory")
         return short
 
     def verdict(self) -> str:
-        ratio, ours = self.ratio(), self.seconds(BRUME)
+        ratio, ours = self.ratio(), self.cost(BRUME)
         if not ratio or not ours:
             return ""
         if short := self.shortfalls(ratio, ours):
@@ -123,15 +122,18 @@ class Standing:
 
 def markdown(rows: list[Row], results: Results, reduced: bool) -> str:
     standings = [Standing(row, results) for row in rows]
-    peaks = [m.peak_gflops for each in standings if not each.row.job.one_thread for _, m in each.timed(BRUME)]
-    peaks = [peak for peak in peaks if peak]
+    ours = [m for each in standings if not each.row.job.one_thread for _, m in each.timed(BRUME)]
+    peaks = [peak for measured in ours for peak in measured.peaks if peak]
     cores = f"{len(os.sched_getaffinity(0))} cores of {processor('model name')}"
     units = "with" if has("avx512_bf16") else "without"
     peak = f", at a peak of {statistics.median(peaks):.0f} GFLOP/s" if peaks else ""
     sizes = " The sizes are reduced from those that the targets were set for." if reduced else ""
 
     table = [HEADINGS, ["---"] * len(HEADINGS), *(standing.cells() for standing in standings)]
-    notes = ["Memory is the peak resident, with both sides in PyTorch's precision."]
+    notes = [
+        '"8 at 40" is 8 seconds while the peak was 40 GFLOP/s. Sides are compared by the product of the two.',
+        "Memory is the peak resident, with both sides in PyTorch's precision.",
+    ]
     notes += [note for standing in standings for note in standing.notes()]
     if missing := sorted({f"`{name}`" for standing in standings for name in standing.not_run()}):
         notes.append(f'Not run on every row, which is what "so far" means: {", ".join(missing)}.')

@@ -4,11 +4,11 @@ import json
 import os
 import statistics
 import subprocess
-import tempfile
 import threading
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 LAUNCH_STEPS = 20
@@ -61,22 +61,63 @@ class Measurement:
     seconds: list[float] = field(default_factory=list)  # of each warm step
     peak_bytes: int = 0  # resident
     tflop: float = 0  # that a step needs, if this side counts them
-    peak_gflops: float = 0  # of the processor, around the run
+    peaks: list[float] = field(default_factory=list)  # the processor's GFLOP/s during each, or 0
     problem: str = ""  # why it has no seconds
 
-    def typical(self) -> float:
-        return statistics.median_low(self.seconds)
+    def typical(self) -> tuple[float, float]:
+        """The seconds and the peak of the median step."""
+        steps = sorted(zip(self.seconds, self.peaks, strict=True), key=lambda step: step[0] * (step[1] or 1))
+        return steps[(len(steps) - 1) // 2]
+
+    def cost(self) -> float:
+        """The GFLOP that the cores could have done in that step, or its seconds if they have no peak."""
+        seconds, peak = self.typical()
+        return seconds * (peak or 1)
 
 
 class RunError(Exception):
     pass
 
 
+class Watched:
+    """A program, and the time at which each line of its output came."""
+
+    def __init__(self, command: list[str | Path], **options: Any) -> None:
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", **options
+        )
+        self.lines: list[tuple[float, str]] = []
+        self.reader = threading.Thread(
+            target=lambda: self.lines.extend((time.monotonic(), line) for line in self.process.stdout or [])
+        )
+        self.reader.start()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.reader.join()
+
+
 @dataclass(frozen=True)
 class Ended:
-    output: str
+    lines: list[tuple[float, str]]
+    samples: list[tuple[float, float]]  # of cpu_peak, which has none for AVX-512 without bfloat16 products
+    at: float
     seconds: float
     peak_bytes: int
+
+    def measured(self, steps: list[tuple[float, float]], tflop: float = 0) -> Measurement:
+        """Each step is its end and its seconds."""
+
+        def peak(end: float, seconds: float) -> float:
+            during = [gflops for at, gflops in self.samples if end - max(seconds, 0.2) <= at <= end]
+            return statistics.mean(during or [0])
+
+        peaks = [peak(*step) for step in steps]
+        return Measurement([seconds for _, seconds in steps], self.peak_bytes, tflop, peaks)
+
+    def as_a_whole(self) -> Measurement:
+        return self.measured([(self.at, self.seconds)])
 
 
 @dataclass(frozen=True)
@@ -95,22 +136,24 @@ class Run:
         variables = {**os.environ, "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
         variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or each peer would compile all that it imports
         variables |= self.job.environment() | (environment or {})
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            started = time.monotonic()
-            process = subprocess.Popen(command, env=variables, cwd=self.scratch, stdout=log, stderr=log)
-            timer = threading.Timer(self.limit, process.kill)
-            timer.start()
-            try:
-                _, status, usage = os.wait4(process.pid, 0)  # which alone gives this child's own peak
-            finally:
-                timer.cancel()
-                process.kill()  # if the table is being stopped
+        sampling = variables | {"OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "passive"}
+        sampler = Watched([self.brume.with_name("cpu_peak")], env=sampling)
+        started = time.monotonic()
+        job = Watched(command, env=variables, cwd=self.scratch)
+        timer = threading.Timer(self.limit, job.process.kill)
+        timer.start()
+        try:
+            _, status, usage = os.wait4(job.process.pid, 0)  # which alone gives this child's own peak
             seconds = time.monotonic() - started
-            log.seek(0)
-            output = log.read()
+        finally:
+            timer.cancel()
+            sampler.stop()
+            job.stop()
+        output = "".join(line for _, line in job.lines)
         code, peak = os.waitstatus_to_exitcode(status), usage.ru_maxrss * 1024
         if code == 0:
-            return Ended(output, seconds, peak)
+            samples = [(at, float(line)) for at, line in sampler.lines]
+            return Ended(job.lines, samples, started + seconds, seconds, peak)
         (self.inputs / "last-failure.log").write_text(output)
         if seconds >= self.limit:
             raise RunError(f"it took over {self.limit:.0f} s")

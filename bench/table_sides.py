@@ -49,10 +49,12 @@ def run_script(run: Run, script: str, setting: str, environment: dict[str, str],
 
 
 def steps_of(ended: Ended) -> Measurement:
-    def figures(word: str) -> list[float]:
-        return [float(text) for text in re.findall(rf"^{word} (\S+)$", ended.output, re.MULTILINE)]
+    def figures(word: str) -> list[tuple[float, float]]:
+        return [
+            (at, float(text)) for at, line in ended.lines for text in re.findall(rf"^{word} (\S+)$", line)
+        ]
 
-    return Measurement(figures("step")[1:], ended.peak_bytes, sum(figures("tflop")))
+    return ended.measured(figures("step")[1:], sum(tflop for _, tflop in figures("tflop")))
 
 
 def measure_pytorch(setting: str, run: Run) -> Measurement:
@@ -73,7 +75,7 @@ def measure_example(precision: str, run: Run) -> Measurement:
     environment = {"HF_HOME": str(run.scratch)}
     run.execute([*script, "--help"], environment)  # so that its imports are warm
     ended = run.execute([*script, *(f"--{key}={value}" for key, value in options.items())], environment)
-    return Measurement([ended.seconds], ended.peak_bytes)
+    return ended.as_a_whole()
 
 
 def measure_openvino(precision: str, run: Run) -> Measurement:
