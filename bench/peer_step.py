@@ -52,7 +52,8 @@ def load_model(args: argparse.Namespace, setting: Setting, part: str) -> Any:
     import diffusers
     import torch
 
-    dtype = getattr(torch, setting.weights)
+    # Under autocast, the example scripts hold frozen weights in bfloat16.
+    dtype = torch.bfloat16 if args.lora_rank and setting.autocast else getattr(torch, setting.weights)
     folder = args.model / part
     usual = "UNet2DConditionModel" if part == "unet" else "FluxTransformer2DModel"
     kind = getattr(diffusers, json.loads((folder / "config.json").read_text()).get("_class_name", usual))
@@ -69,6 +70,9 @@ def load_model(args: argparse.Namespace, setting: Setting, part: str) -> Any:
             LoraConfig(r=args.lora_rank, lora_alpha=args.lora_rank, target_modules=LORA_TARGETS)
         )
     model.to(device=args.device, dtype=dtype)
+    for weight in model.parameters():
+        if args.lora_rank and weight.requires_grad:
+            weight.data = weight.data.to(getattr(torch, setting.weights))
     for layer in model.modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
             layer.weight.data = laid_out(layer.weight.data, setting)

@@ -30,8 +30,8 @@ def read_options() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", default=["*"], help="names, their first words or patterns: sd15-full wan '*-lora'")
     add("--sides", nargs="+", default=["*"], help="likewise: brume-float32 eager stock openvino")
-    add("--reduced", action="store_true", help="under 1 TFLOP a step, for slow processors")
-    add("--steps", type=int, default=3, help="of which the first is not counted")
+    add("--reduced", action="store_true", help="smaller pictures and clips, for slow processors")
+    add("--steps", type=int, default=3, help="that are timed, after those that warm up")
     add("--again", action="store_true", help="measures anew what the results already hold")
     add("--list", action="store_true", help="only names the rows and their sides")
     add("--print", action="store_true", help="only prints the results so far")
@@ -48,8 +48,8 @@ def read_options() -> argparse.Namespace:
         for pattern in patterns:
             if not any(is_named(name, [pattern]) for name in names):
                 parser.error(f"{pattern} names none of: {' '.join(dict.fromkeys(names))}")
-    if args.steps < 2:
-        parser.error("--steps must be at least 2, because the first is not counted")
+    if args.steps < 1:
+        parser.error("--steps must be at least 1")
     if args.example and not args.example.is_file():
         parser.error(f"{args.example} is not a file")
     return args
@@ -86,7 +86,7 @@ def make_inputs(work: Path, chosen: list[tuple[Row, Side]]) -> None:
 
 def measure(args: argparse.Namespace, row: Row, side: Side) -> Measurement:
     with tempfile.TemporaryDirectory(dir=args.work) as scratch:
-        steps = args.steps + row.more_steps
+        steps = row.job.cold_steps() + args.steps + row.more_steps
         run = Run(row.job, steps, args.work, Path(scratch), args.brume, args.example, args.limit)
         try:
             return side.measure(run)

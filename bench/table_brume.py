@@ -79,4 +79,5 @@ def measure(precision: str, run: Run) -> Measurement:
     if run.job.task != "train":
         lines = [(at, line) for at, line in lines if line["pass"] == run.job.task]
         seconds, tflop = "seconds", "tflop"
-    return ended.measured([(at, line[seconds]) for at, line in lines[1:]], lines[0][1].get(tflop, 0))
+    steps = [(at, line[seconds]) for at, line in lines[run.job.cold_steps() :]]
+    return ended.measured(steps, lines[0][1].get(tflop, 0))

@@ -2,13 +2,21 @@
 
 import os
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from table_rows import ENOUGH_OF_THE_PEAK, FLOOR, Row
 from table_runs import Measurement, Results, has, processor
 from table_sides import BRUME, OPENVINO, PYTORCH, SDCPP, Side, multiplies_bfloat16, sides_of
 
-HEADINGS = ["Job", "Size", "Brume, s", "PyTorch's best, s", "Ratio", "Target", "Share of the peak"]
+HEADINGS = [
+    "Job",
+    "Size",
+    "Brume, s",
+    "PyTorch's best, s",
+    "Ratio (by the clock)",
+    "Target",
+    "Share of the peak",
+]
 HEADINGS += ["Brume, GB", "PyTorch, GB", "OpenVINO, s", "stable-diffusion.cpp, s", "Result"]
 
 Entry = tuple[Side, Measurement]
@@ -18,6 +26,7 @@ Entry = tuple[Side, Measurement]
 class Standing:
     row: Row
     results: Results
+    by_clock: bool = False  # compares plain seconds, whatever the peak was
 
     def timed(self, program: str) -> list[Entry]:
         """The fastest first."""
@@ -27,7 +36,7 @@ class Standing:
         return sorted(entries, key=lambda entry: entry[1].cost())
 
     def cost(self, program: str) -> float | None:
-        return next((measured.cost() for _, measured in self.timed(program)), None)
+        return next((m.typical()[0] if self.by_clock else m.cost() for _, m in self.timed(program)), None)
 
     def time_cell(self, program: str) -> str:
         for side, measured in self.timed(program):
@@ -70,8 +79,8 @@ class Standing:
         sides = [side for side in sides_of(self.row) if side.program != BRUME and not side.refusal]
         return [side.name for side in sides if (self.row.job, side.name) not in self.results.newest]
 
-    def shortfalls(self, ratio: float, ours: float) -> list[str]:
-        row, share = self.row, self.share()
+    def shortfalls(self) -> list[str]:
+        row, share, ratio, ours = self.row, self.share(), self.ratio() or 0, self.cost(BRUME) or 0
         short = []
         if row.is_untuned or share < ENOUGH_OF_THE_PEAK:
             if row.job.task == "train" and not row.is_untuned and ratio < FLOOR[0] and share < FLOOR[1]:
@@ -85,10 +94,13 @@ class Standing:
         return short
 
     def verdict(self) -> str:
-        ratio, ours = self.ratio(), self.cost(BRUME)
-        if not ratio or not ours:
+        ratio = self.ratio()
+        if not ratio:
             return ""
-        if short := self.shortfalls(ratio, ours):
+        short = self.shortfalls()
+        if short != replace(self, by_clock=True).shortfalls():
+            return "unsure, since the peak moved"
+        if short:
             return "short: " + "; ".join(short)
         met = "met" if ratio >= self.row.ratio else "met by the share"
         return f"{met}, so far" if self.not_run() or not all(self.memory()) else met
@@ -100,7 +112,7 @@ class Standing:
             row.job.size(),
             self.time_cell(BRUME),
             self.time_cell(PYTORCH),
-            f"{ratio:.2f}" if ratio else "",
+            f"{ratio:.2f} ({replace(self, by_clock=True).ratio():.2f})" if ratio else "",
             f"{row.ratio:g}",
             f"{share:.0%}" if share else "",
             *(f"{size / 1e9:.1f}" if size else "" for size in self.memory()),
@@ -131,7 +143,7 @@ def markdown(rows: list[Row], results: Results, reduced: bool) -> str:
 
     table = [HEADINGS, ["---"] * len(HEADINGS), *(standing.cells() for standing in standings)]
     notes = [
-        '"8 at 40" is 8 seconds while the peak was 40 GFLOP/s. Sides are compared by the product of the two.',
+        '"8 at 40" is 8 seconds while the peak was 40 GFLOP/s. Ratios are of the products of the two.',
         "Memory is the peak resident, with both sides in PyTorch's precision.",
     ]
     notes += [note for standing in standings for note in standing.notes()]

@@ -28,12 +28,12 @@ def all_rows(reduced: bool) -> list[Row]:
         height, width, *frames = small if reduced else full
         return Job(model, task, height, width, frames=max(frames, default=1), **more)
 
-    sd15 = job("sd15", "train", (512, 512), (256, 256))
+    sd15 = Job("sd15", "train", 512, 512)
     denoisers = {
         "SD 1.5": sd15,
-        "SDXL": job("sdxl", "train", (1024, 1024), (256, 256)),
-        "Flux": job("flux", "train", (512, 512), (256, 256), tokens=64 if reduced else 512),
-        "Wan": job("wan", "train", (256, 256, 17), (192, 192, 9)),
+        "SDXL": job("sdxl", "train", (1024, 1024), (512, 512)),
+        "Flux": job("flux", "train", (512, 512), (256, 256), tokens=256 if reduced else 512),
+        "Wan": Job("wan", "train", 256, 256, frames=17),
     }
     training = []
     for title, full in denoisers.items():

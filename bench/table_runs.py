@@ -39,6 +39,10 @@ class Job:
     def is_video(self) -> bool:
         return self.model.startswith("wan")
 
+    def cold_steps(self) -> int:
+        """PyTorch's heap still grows in its second step, the first beside the optimiser's state."""
+        return 2 if self.task == "train" else 1
+
     def size(self) -> str:
         if self.task == "encode_text":
             return f"{self.tokens} tokens"
@@ -125,7 +129,7 @@ class Run:
     """One side's turn at a job."""
 
     job: Job
-    steps: int  # of which the first is cold
+    steps: int  # with the cold ones
     inputs: Path  # the folder of the models and the data
     scratch: Path  # an empty folder
     brume: Path
@@ -137,9 +141,11 @@ class Run:
         variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or each peer would compile all that it imports
         variables |= self.job.environment() | (environment or {})
         sampling = variables | {"OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "passive"}
-        sampler = Watched([self.brume.with_name("cpu_peak")], env=sampling)
+        # One thread shares its core with the sampler, which would otherwise time an idle one.
+        pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))] if self.job.one_thread else []
+        sampler = Watched([*pinned, self.brume.with_name("cpu_peak")], env=sampling)
         started = time.monotonic()
-        job = Watched(command, env=variables, cwd=self.scratch)
+        job = Watched([*pinned, *command], env=variables, cwd=self.scratch)
         timer = threading.Timer(self.limit, job.process.kill)
         timer.start()
         try:

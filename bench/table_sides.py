@@ -48,17 +48,19 @@ def run_script(run: Run, script: str, setting: str, environment: dict[str, str],
     )
 
 
-def steps_of(ended: Ended) -> Measurement:
+def steps_of(run: Run, ended: Ended) -> Measurement:
     def figures(word: str) -> list[tuple[float, float]]:
         return [
             (at, float(text)) for at, line in ended.lines for text in re.findall(rf"^{word} (\S+)$", line)
         ]
 
-    return ended.measured(figures("step")[1:], sum(tflop for _, tflop in figures("tflop")))
+    return ended.measured(
+        figures("step")[run.job.cold_steps() :], sum(tflop for _, tflop in figures("tflop"))
+    )
 
 
 def measure_pytorch(setting: str, run: Run) -> Measurement:
-    return steps_of(run_script(run, "peer_step.py", setting, SETTINGS[setting].environment()))
+    return steps_of(run, run_script(run, "peer_step.py", setting, SETTINGS[setting].environment()))
 
 
 def measure_example(precision: str, run: Run) -> Measurement:
@@ -80,11 +82,11 @@ def measure_example(precision: str, run: Run) -> Measurement:
 
 def measure_openvino(precision: str, run: Run) -> Measurement:
     run_script(run, "peer_openvino.py", precision, {}, "--convert")  # whose time and memory do not count
-    return steps_of(run_script(run, "peer_openvino.py", precision, {"GLIBC_TUNABLES": HUGE_PAGES}))
+    return steps_of(run, run_script(run, "peer_openvino.py", precision, {"GLIBC_TUNABLES": HUGE_PAGES}))
 
 
 def measure_sdcpp(setting: str, run: Run) -> Measurement:
-    return steps_of(run_script(run, "peer_sdcpp.py", setting, {"GLIBC_TUNABLES": HUGE_PAGES}))
+    return steps_of(run, run_script(run, "peer_sdcpp.py", setting, {"GLIBC_TUNABLES": HUGE_PAGES}))
 
 
 def pytorch_sides(row: Row, precision: str) -> list[Side]:

@@ -110,6 +110,26 @@ void build_thick_matmul(Example& example) {
   example.output(example.coin() ? y.to(DType::F32) : y);
 }
 
+// A product that is added to something: a residual, another product, or itself.
+void build_summed_matmul(Example& example) {
+  const Index m = example.size(128, 140);
+  const Index n = 16 * example.size(8, 20);
+  const auto product = [&] {
+    const Index k = example.coin() ? 16 : 2 * example.size(64, 150);
+    const Tensor a = example.variable({m, k});
+    const Tensor b = example.input(example.normal({n, k}), /*constant=*/example.coin());
+    return matmul(a, b, {.transpose_b = true}, example.coin() ? example.variable({n}) : Tensor{});
+  };
+  const Tensor whole = example.variable({m, n}, example.coin() ? DType::F32 : DType::BF16);
+  const Tensor first = product();
+  const Tensor second = product();
+  const Tensor residual = whole.to(first.dtype());
+  const Tensor twice = product();
+  example.output(example.coin() ? first + residual : residual + first);
+  example.output(second + product() + product());
+  example.output(twice + twice);
+}
+
 void build_wide_convolution(Example& example) {
   const bool deep = example.coin();
   const auto channels = [&] { return 16 * example.size(1, deep ? 9 : 2); };
@@ -120,6 +140,17 @@ void build_wide_convolution(Example& example) {
   const Window window{{1, 1}, pads(), pads()};
   example.output_with_gradients(
       conv(x, weight, window, example.coin() ? example.variable({weight.dim(0)}) : Tensor{}));
+}
+
+// As at the bottom of a UNet on small pictures, where some taps see only padding.
+void build_tiny_convolution(Example& example) {
+  const Tensor x =
+      example.variable({example.size(1, 2), example.size(1, 4), example.size(1, 3), 16 * example.size(1, 5)});
+  const Tensor weight = example.variable({16 * example.size(1, 3), 3, 3, x.dim(3)});
+  const Index top = example.size(0, 2);
+  const Window window{{1, 1}, {top, 1}, {2 - top, example.size(1, 2)}};
+  const Tensor y = conv(x, weight, window, example.coin() ? example.variable({weight.dim(0)}) : Tensor{});
+  example.output_with_gradients(example.coin() ? y + example.variable(y.shape()) : y);
 }
 
 // As in a video's VAE: a chunk behind padding, or behind the frames before it.

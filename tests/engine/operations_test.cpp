@@ -1,3 +1,5 @@
+#include <omp.h>
+
 #include <cmath>
 
 #include "engine/examples.h"
@@ -24,6 +26,39 @@ TEST_P(Conformance, QuantizedMatMul) { check(6, build_quantized_matmul); }
 
 TEST(NativeEngine, MultipliesThickMatricesInBfloat16) {
   check_examples(*make_native_engine({.bfloat16 = true}), DType::BF16, 24, build_thick_matmul);
+}
+
+TEST(NativeEngine, AddsToProducts) {
+  check_examples(*make_native_engine(), DType::F32, 6, build_summed_matmul);
+  check_examples(*make_native_engine({.bfloat16 = true}), DType::BF16, 6, build_summed_matmul);
+}
+
+TEST(NativeEngine, AddsAProductToItsOwnOutput) {
+  const auto engine = make_native_engine();
+  Graph graph;
+  const Tensor total = graph.input("total", {DType::F32, {20, 32}});
+  const Tensor ones = graph.fill(1, {DType::F32, {20, 300}});
+  graph.output("total", total + matmul(ones, graph.fill(1, {DType::F32, {300, 32}})));
+  engine->write_zeros("total", total.type());
+  const auto program = engine->compile(graph);
+  for (int i = 0; i < 3; ++i) program->run();
+  EXPECT_EQ(engine->read("total").to_vector<float>(), std::vector<float>(total.size(), 900));
+}
+
+// Threads take one another's unfinished work, in whatever order they come to it.
+TEST(NativeEngine, SharesProductsAmongAnyNumberOfThreads) {
+  const int usual = omp_get_max_threads();
+  for (const int threads : {1, 3, 7}) {
+    omp_set_num_threads(threads);
+    const auto engine = make_native_engine();
+    check_examples(*engine, DType::F32, 4, build_wide_matmul);
+    check_examples(*engine, DType::F32, 4, build_wide_convolution);
+  }
+  omp_set_num_threads(usual);
+}
+
+TEST(NativeEngine, ConvolvesPicturesOfAFewPixels) {
+  check_examples(*make_native_engine(), DType::F32, 24, build_tiny_convolution);
 }
 
 TEST(NativeEngine, ConvolvesClipsAndLargePictures) {

@@ -21,7 +21,8 @@ bool suits_winograd(const Window& window, const Shape& weight) {
 // It copies b at each use, where oneDNN could pack a constant one once.
 bool suits_matmul(const Cpu& cpu, const op::MatMul& op, const MatMulSizes& sizes, DType dtype,
                   bool packable) {
-  constexpr Index kRowsThatHideCopying = 64;
+  // Fewer than the tokens of any caption or picture, so that programs do not repack each other's weights.
+  constexpr Index kRowsThatHideCopying = 16;
   constexpr Index kUnit = kernels::MatMulForm::kUnit;
   constexpr Index kThinnest = 128;
   const auto [batch, m, n, k] = sizes;
@@ -49,9 +50,58 @@ Operands operands_of(Lowering& lowering, const Tensors& x, DType input) {
           x.size() > 2 ? lowering.dense(x[2]) : View{}};
 }
 
-bool add_winograd(Lowering& lowering, const Window& window, const Tensors& x, Tensor y, bool adjoint) {
+void add_matmul(Lowering& lowering, const op::MatMul& op, const MatMulSizes& sizes, const Operands& operands,
+                DType result) {
+  const auto [a, b, bias] = operands;
+  const View addend = lowering.take_addend();
+  const View c = lowering.result(0, result);
+  const kernels::MatMulForm form{sizes.m, sizes.n, sizes.k, op.transpose_a, op.transpose_b,
+                                 a.dtype, b.dtype, c.dtype, addend.dtype,   lowering.target().cpu.threads};
+  const View workspace = lowering.plan().add_scratch({DType::F32, {form.workspace()}});
+  const auto run = [=](const Frame& frame) {
+    kernels::matmul(form, {frame.at(a), frame.at(b), frame.at<float>(bias), frame.at(addend), frame.at(c),
+                           frame.at<float>(workspace)});
+  };
+  lowering.plan().steps.push_back({{a, b, bias, addend}, {c, workspace}, run});
+}
+
+// What the 3x3 kernel sees of the images at each pixel of `y`, in the weights' order: [batch, height, width]
+// by [3, 3, channels], or for the input's gradient by [channels, 3, 3].
+View add_patches(Plan& plan, const View& images, const Window& window, Tensor y, bool adjoint) {
+  const Shape& in = images.shape;
+  Shape shape{y.dim(0), y.dim(1), y.dim(2), 3, 3};
+  shape.insert(shape.end() - (adjoint ? 2 : 0), in[3]);
+  const View patches = plan.add_scratch({DType::F32, shape});
+  add_store(plan, Expression::of(0.0, DType::F32), patches);
+  for (Index tap = 0; tap < 9; ++tap) {
+    View from = *images.reshaped({in[0], in[1], in[2], 1, 1, in[3]});
+    View to = adjoint ? patches.transposed({0, 1, 2, 4, 5, 3}) : patches;
+    for (const int axis : {1, 2}) {
+      const Index place = axis == 1 ? tap / 3 : tap % 3;
+      const Index shift = (place - window.pad_before[axis - 1]) * (adjoint ? -1 : 1);
+      const Index first = std::max<Index>(-shift, 0);
+      const Index count = std::max<Index>(std::min(y.dim(axis), in[axis] - shift) - first, 0);
+      from = from.sliced(axis, first + shift, count);
+      to = to.sliced(axis, first, count).sliced(axis + 2, place, 1);
+    }
+    if (element_count(to.shape) > 0) add_store(plan, Expression::of(from), to);
+  }
+  return patches;
+}
+
+bool add_3x3(Lowering& lowering, const Window& window, const Tensors& x, Tensor y, bool adjoint) {
+  // With so few, transforming the weights costs more than all the plain products.
+  constexpr Index kFewPixels = 16;
   if (!suits_winograd(window, x[1].shape())) return false;
   const auto [input, weights, bias] = operands_of(lowering, x, DType::F32);
+  const op::MatMul product{.transpose_b = !adjoint};
+  const MatMulSizes sizes{1, y.size() / y.dim(3), y.dim(3), 9 * x[0].dim(3)};
+  if (sizes.m <= kFewPixels &&
+      suits_matmul(lowering.target().cpu, product, sizes, DType::F32, /*packable=*/false)) {
+    const View patches = add_patches(lowering.plan(), input, window, y, adjoint);
+    add_matmul(lowering, product, sizes, {patches, weights, bias}, DType::F32);
+    return true;
+  }
   const auto pad = [&](int axis) { return adjoint ? 2 - window.pad_before[axis] : window.pad_before[axis]; };
   WinogradForm form{images_of(x[0]), images_of(y), pad(0), pad(1), weights.dtype, adjoint};
   form.divide(lowering.target().cpu.threads, /*for_weights=*/false);
@@ -128,26 +178,16 @@ bool lower_with_own_kernel(Lowering& lowering, const op::MatMul& op, const Tenso
   const MatMulSizes sizes = sizes_of(op, x[0].shape(), x[1].shape());
   const Cpu& cpu = lowering.target().cpu;
   if (!suits_matmul(cpu, op, sizes, dtype, lowering.packable_input(x[1], dtype) != nullptr)) return false;
-  const auto [a, b, bias] = operands_of(lowering, x, dtype);
-  const View addend = lowering.take_addend();
-  const View c = lowering.result(0, result);
-  const kernels::MatMulForm form{sizes.m, sizes.n, sizes.k, op.transpose_a, op.transpose_b,
-                                 dtype,   b.dtype, c.dtype, addend.dtype,   cpu.threads};
-  const View workspace = lowering.plan().add_scratch({DType::F32, {form.workspace()}});
-  const auto run = [=](const Frame& frame) {
-    kernels::matmul(form, {frame.at(a), frame.at(b), frame.at<float>(bias), frame.at(addend), frame.at(c),
-                           frame.at<float>(workspace)});
-  };
-  lowering.plan().steps.push_back({{a, b, bias, addend}, {c, workspace}, run});
+  add_matmul(lowering, op, sizes, operands_of(lowering, x, dtype), result);
   return true;
 }
 
 bool lower_in_float32(Lowering& lowering, const op::Conv& op, const Tensors& x, Tensor y) {
-  return add_winograd(lowering, op.window, x, y, /*adjoint=*/false);
+  return add_3x3(lowering, op.window, x, y, /*adjoint=*/false);
 }
 
 bool lower_in_float32(Lowering& lowering, const op::ConvInputGrad& op, const Tensors& x, Tensor y) {
-  return add_winograd(lowering, op.window, x, y, /*adjoint=*/true);
+  return add_3x3(lowering, op.window, x, y, /*adjoint=*/true);
 }
 
 bool lower_in_float32(Lowering& lowering, const op::ConvWeightGrad& op, const Tensors& x, Tensor y) {

@@ -94,9 +94,9 @@ HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index colu
 
 template <class Unit>
 void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
-  float* sums = in.workspace + omp_get_thread_num() * form.thread_workspace();
+  float* sums = in.workspace + omp_get_thread_num() * Form::kWorkspace;
   float* panels = sums + Form::kRows * Form::kColumns;
-  const Index most_depth = part_size(form.k, form.depth(), 32);
+  const Index most_depth = part_size(form.k, Form::kDepth * kPerUnit<Unit>, 32);
   const Index groups = ceil_div(block.columns, kGroup);
   const Index rounds = ceil_div(block.rows, kTileRows) * groups;
   for (Index k = 0; k < form.k; k += most_depth) {
@@ -130,14 +130,15 @@ void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a,
 
 // Every block copies its part of b, so blocks are as tall as keeps the threads evenly busy.
 Block largest_block(const Form& form) {
+  const bool is_float32 = form.a_type == DType::F32;  // on older processors, with smaller caches
   Block size{.rows = part_size(form.m, Form::kRows, kTileRows),
-             .columns = part_size(form.n, Form::kColumns, kPanel)};
+             .columns = part_size(form.n, is_float32 ? Form::kColumns / 2 : Form::kColumns, kPanel)};
   const auto count = [&] { return ceil_div(form.m, size.rows) * ceil_div(form.n, size.columns); };
   const auto are_few = [&] { return count() < 8 * form.threads; };
   const auto are_uneven = [&] { return count() % form.threads != 0 && are_few(); };
   const auto halve_rows = [&] { size.rows = round_up(ceil_div(size.rows, 2), kTileRows); };
   // Float32 products are slow enough to afford small blocks, which let a fast core take more of them.
-  if (form.a_type == DType::F32 && form.threads > 1) {
+  if (is_float32 && form.threads > 1) {
     while (are_few() && size.rows > 128 * kTileRows) halve_rows();
     while (are_few() && size.columns >= 2 * kGroup) size.columns = round_up(size.columns / 2, kPanel);
   }
@@ -150,7 +151,7 @@ template <class Unit>
 void multiply_blocks(const Form& form, const MatMulOperands& in) {
   Matrix<float> a{reinterpret_cast<const float*>(in.a), form.floats_in(form.k), 1};
   if (form.transpose_a) {
-    float* turned = in.workspace + form.threads * form.thread_workspace();
+    float* turned = in.workspace + form.threads * Form::kWorkspace;
     turn(form, reinterpret_cast<const Unit*>(in.a), turned);
     a = {turned, form.turned_stride(), 1};
   }

@@ -11,23 +11,22 @@ namespace brume::kernels {
 struct MatMulForm {
   // n is a multiple of it. So is m if a is transposed, and otherwise k is even in bfloat16.
   static constexpr Index kUnit = 16;
+  static constexpr Index kDepth = 512;    // of k at a time, in floats or pairs
   static constexpr Index kColumns = 256;  // of b, which stay in the second-level cache
   static constexpr Index kRows = 1536;    // of c, whose sums wait for the next part of k
+  static constexpr Index kWorkspace = (kDepth + 1 + kRows) * kColumns;  // floats for each thread
 
   Index m, n, k;
   bool transpose_a, transpose_b;
   DType a_type, b_type, c_type, addend_type;
   Index threads;
 
-  // Of k at a time. Processors with bfloat16 products have the larger caches.
-  [[nodiscard]] Index depth() const { return a_type == DType::BF16 ? 1024 : 256; }
   [[nodiscard]] Index floats_in(Index elements) const { return elements * size_of(a_type) / 4; }
 
   // The floats that hold a transposed `a`, turned. Its rows are spread over the cache's sets.
   [[nodiscard]] Index turned_stride() const { return floats_in(round_up(k, 64)) + 16; }
-  [[nodiscard]] Index thread_workspace() const { return (floats_in(depth()) + 1 + kRows) * kColumns; }
   [[nodiscard]] Index workspace() const {
-    return threads * thread_workspace() + (transpose_a ? m * turned_stride() : 0);
+    return threads * kWorkspace + (transpose_a ? m * turned_stride() : 0);
   }
 };
 
