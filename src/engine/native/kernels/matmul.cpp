@@ -15,6 +15,7 @@ namespace brume::kernels::HWY_NAMESPACE {
 namespace {
 
 using Form = MatMulForm;
+static_assert(Form::kStrip == kTileRows);
 
 constexpr Index kGroup = 64;  // columns between two rounds of prefetching
 
@@ -94,8 +95,8 @@ HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index colu
 
 template <class Unit>
 void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
-  float* sums = in.workspace + omp_get_thread_num() * Form::kWorkspace;
-  float* panels = sums + Form::kRows * Form::kColumns;
+  float* sums = in.workspace + omp_get_thread_num() * form.thread_floats();
+  float* panels = sums + form.sum_floats();
   const Index most_depth = part_size(form.k, Form::kDepth * kPerUnit<Unit>, 32);
   const Index groups = ceil_div(block.columns, kGroup);
   const Index rounds = ceil_div(block.rows, kTileRows) * groups;
@@ -151,7 +152,7 @@ template <class Unit>
 void multiply_blocks(const Form& form, const MatMulOperands& in) {
   Matrix<float> a{reinterpret_cast<const float*>(in.a), form.floats_in(form.k), 1};
   if (form.transpose_a) {
-    float* turned = in.workspace + form.threads * Form::kWorkspace;
+    float* turned = in.workspace + form.threads * form.thread_floats();
     turn(form, reinterpret_cast<const Unit*>(in.a), turned);
     a = {turned, form.turned_stride(), 1};
   }

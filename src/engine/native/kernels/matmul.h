@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "base/shape.h"
@@ -14,7 +15,7 @@ struct MatMulForm {
   static constexpr Index kDepth = 512;    // of k at a time, in floats or pairs
   static constexpr Index kColumns = 256;  // of b, which stay in the second-level cache
   static constexpr Index kRows = 1536;    // of c, whose sums wait for the next part of k
-  static constexpr Index kWorkspace = (kDepth + 1 + kRows) * kColumns;  // floats for each thread
+  static constexpr Index kStrip = 6;      // rows of c, whose sums are all that wait if k has one part
 
   Index m, n, k;
   bool transpose_a, transpose_b;
@@ -25,8 +26,17 @@ struct MatMulForm {
 
   // The floats that hold a transposed `a`, turned. Its rows are spread over the cache's sets.
   [[nodiscard]] Index turned_stride() const { return floats_in(round_up(k, 64)) + 16; }
+
+  // Each thread has floats for its sums, and after them for a part of b.
+  [[nodiscard]] Index sum_floats() const {
+    return (floats_in(round_up(k, 32)) <= kDepth ? kStrip : std::min(m, kRows)) * kColumns;
+  }
+  [[nodiscard]] Index thread_floats() const {
+    const Index depth = std::min(floats_in(round_up(k, 32)), kDepth);
+    return sum_floats() + (depth + 1) * std::min(round_up(n, 64), kColumns);
+  }
   [[nodiscard]] Index workspace() const {
-    return threads * kWorkspace + (transpose_a ? m * turned_stride() : 0);
+    return threads * thread_floats() + (transpose_a ? m * turned_stride() : 0);
   }
 };
 
