@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/native/kernels/matmul.cpp"
@@ -98,6 +99,7 @@ void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a,
   float* sums = in.workspace + omp_get_thread_num() * form.thread_floats();
   float* panels = sums + form.sum_floats();
   const Index most_depth = part_size(form.k, Form::kDepth * kPerUnit<Unit>, 32);
+  const Index waiting_stride = most_depth < form.k ? Form::kColumns : 0;  // or strips share their sums
   const Index groups = ceil_div(block.columns, kGroup);
   const Index rounds = ceil_div(block.rows, kTileRows) * groups;
   for (Index k = 0; k < form.k; k += most_depth) {
@@ -106,12 +108,12 @@ void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a,
     const bool last = k + depth == form.k;
     with_b(form, in.b, k, block.column, [&](auto b) { copy_panels<Unit>(b, depth, block.columns, panels); });
     // The part of b that this thread is likely to copy next.
-    const Index next_k = last ? 0 : k + depth;
-    const Index next_column = block.column + (last ? form.threads * block.columns : 0);
+    const auto [next_k, next_column] = last ? std::pair(Index{0}, block.column + form.threads * block.columns)
+                                            : std::pair(k + depth, block.column);
     for (Index row = 0, round = 0; row < block.rows; row += kTileRows) {
       const Block strip{block.row + row, std::min(kTileRows, block.rows - row), block.column, block.columns};
       const Matrix<float> left = a.from(strip.row, k / kPerUnit<Unit>);
-      float* strip_sums = sums + (depth == form.k ? 0 : row * Form::kColumns);
+      float* strip_sums = sums + row * waiting_stride;
       for (Index first = 0; first < block.columns; first += kGroup, ++round) {
         const Index end = std::min(first + kGroup, block.columns);
         prefetch_share(left.from(strip.rows, 0), kTileRows, units, first / kGroup, groups);
