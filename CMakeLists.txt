@@ -11,6 +11,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # an installed program keeps the libraries that it was built with
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Designated initialisers that leave members at their defaults are the house style.
@@ -24,12 +25,14 @@ find_package(OpenMP REQUIRED)
 
 # In order: a layer may link only those before it.
 foreach(layer IN ITEMS base graph engine nn models diffusion storage formats config cluster data monitor families jobs cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
-add_subdirectory(bench)
+include(cmake/install.cmake)
 
-enable_testing()
-add_subdirectory(tests EXCLUDE_FROM_ALL)
+option(BUILD_TESTING "Offers the tests and the benchmarks" ON)
+if(BUILD_TESTING)
+  add_subdirectory(bench)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+endif()

@@ -59,12 +59,12 @@ struct Denoiser {
 
 Denoiser make_unet(const Job& job, Parameters& parameters) {
   const UNetConfig config(ModelConfig::read(job.model / "unet/config.json"));
-  Denoiser denoiser{job.image_latents(config.in_channels),
-                    {{"text", {job.batch, 77, config.text_width}}},
-                    [unet = UNet(parameters.root(), config)](NamedTensors& in) {
-                      return unet(in["noisy_latents"], in["timesteps"], in["text"], in["pooled_text"],
-                                  in["time_ids"]);
-                    }};
+  Denoiser denoiser{
+      job.image_latents(config.in_channels),
+      {{"text", {job.batch, 77, config.text_width}}},
+      [unet = UNet(parameters.root(), config)](NamedTensors& in) {
+        return unet({in["noisy_latents"], in["timesteps"], in["text"], in["pooled_text"], in["time_ids"]});
+      }};
   if (config.addition)
     denoiser.conditioning.insert({{"pooled_text", {job.batch, 1280}}, {"time_ids", {job.batch, 6}}});
   return denoiser;

@@ -5,5 +5,5 @@ find_package(spdlog 1.17 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
-brume_layer(base LINKS hwy::hwy indicators::indicators spdlog::spdlog OpenMP::OpenMP_CXX PkgConfig::xxhash)
-target_link_libraries(brume_base PUBLIC nlohmann_json::nlohmann_json)
+brume_layer(base LINKS hwy::hwy indicators::indicators spdlog::spdlog OpenMP::OpenMP_CXX PkgConfig::xxhash
+            SHOWS nlohmann_json::nlohmann_json)

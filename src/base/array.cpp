@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/strided.h"
 
+#include "base/unaligned.h"
+
 namespace brume {
 namespace {
 
@@ -59,20 +61,13 @@ void with_element_type(DType dtype, const Visitor& visit) {
   }
 }
 
-// Files do not promise to align their tensors.
-template <class T>
-T load(const std::byte* elements, Index index) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), elements + (index * sizeof(T)), sizeof(T));
-  return value;
-}
-
 template <class To, class From>
 void convert(const std::byte* from, std::byte* to, Index count) {
   using Through = std::conditional_t<std::is_class_v<From> || std::is_class_v<To>, float, To>;
   auto* out = reinterpret_cast<To*>(to);
 #pragma omp parallel for simd if (parallel : count >= kParallelFrom)
-  for (Index i = 0; i < count; ++i) out[i] = static_cast<To>(static_cast<Through>(load<From>(from, i)));
+  for (Index i = 0; i < count; ++i)
+    out[i] = static_cast<To>(static_cast<Through>(load_unaligned<From>(from, i)));
 }
 
 Axes identity(std::size_t rank) {

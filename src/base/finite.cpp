@@ -4,16 +4,10 @@
 #include <bit>
 #include <cstring>
 
+#include "base/unaligned.h"
+
 namespace brume {
 namespace {
-
-// Files do not promise to align their tensors.
-template <class Bits>
-Bits load(const std::byte* elements, Index index) {
-  Bits value;
-  std::memcpy(&value, elements + (index * sizeof(Bits)), sizeof(Bits));
-  return value;
-}
 
 // Adding 1 to an exponent carries into the sign only if it is that of infinity or NaN.
 template <class Bits>
@@ -30,7 +24,7 @@ bool is_finite(std::span<const std::byte> bytes, Bits exponent) {
     Bits carries = 0;
 #pragma omp simd reduction(| : carries)
     for (Index i = first; i < end; ++i)
-      carries |= static_cast<Bits>((load<Bits>(elements, i) & exponent) + one);
+      carries |= static_cast<Bits>((load_unaligned<Bits>(elements, i) & exponent) + one);
     finite = finite && std::countl_one(carries) == 0;
   }
   return finite;

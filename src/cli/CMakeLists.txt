@@ -1,5 +1,9 @@
 find_package(CLI11 2.7 CONFIG REQUIRED)
 
-add_executable(brume main.cpp)
+add_executable(brume main.cpp completion.cpp)
 target_compile_definitions(brume PRIVATE BRUME_VERSION="${PROJECT_VERSION}")
 target_link_libraries(brume PRIVATE brume_jobs CLI11::CLI11)
+
+install(TARGETS brume COMPONENT program)
+install(FILES ${PROJECT_SOURCE_DIR}/configs/completion.bash DESTINATION share/bash-completion/completions RENAME brume
+        COMPONENT program)

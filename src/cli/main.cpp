@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/completion.h"
 #include "config/built_in.h"
 #include "jobs/export.h"
 #include "jobs/hardware.h"
@@ -82,6 +83,19 @@ void add_diagnose(CLI::App& app, DiagnoseRequest& request) {
   });
 }
 
+Commands commands_of(const CLI::App& app) {
+  Commands commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    Command& entry = commands[command->get_name()];
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->nonpositional()) entry.flags.push_back(option->get_name());
+      entry.takes_config = entry.takes_config || option->get_name() == "CONFIG";
+      entry.takes_overrides = entry.takes_overrides || option->get_name() == "OVERRIDES";
+    }
+  }
+  return commands;
+}
+
 int run(int argc, char** argv) {
   // Ctrl-C also ends the `tee` that the output may go to, and the run must still save.
   std::signal(SIGPIPE, SIG_IGN);
@@ -129,7 +143,19 @@ int run(int argc, char** argv) {
 
   CLI::App* devices = app.add_subcommand("devices", "Lists the hardware, tests it, and says what to install");
   devices->add_option("OVERRIDES", overrides, "Any number of key=value, such as hardware=cpu");
+  devices->footer("Example: brume devices hardware=cpu cpu_device_count=4");
   devices->callback([&] { start(list_devices, load_options("sd15", overrides)); });
+
+  CLI::App* completion =
+      app.add_subcommand("completion", "Prints what makes bash or zsh complete commands, presets and keys");
+  completion->footer(R"x(Example: eval "$(brume completion)")x");
+  completion->callback([] { std::print("{}", completion_script()); });
+  if (argc > 1 && argv[1] == kCompleteFlag) {
+    for (const std::string& word :
+         completions(commands_of(app), environment_variable("COMP_LINE").value_or("")))
+      std::println("{}", word);
+    return 0;
+  }
 
   try {
     app.parse(argc, argv);
@@ -139,9 +165,8 @@ int run(int argc, char** argv) {
     fail<InputError>("'{}' is not a command or a flag. {}", first.substr(0, first.find_first_of("=:")),
                      app.got_subcommand("export")
                          ? "`brume export` takes SOURCE, DEST, --format, --dtype, --base and --lora."
-                         : "The commands are train, generate, preprocess, check, diagnose, config, export "
-                           "and devices, and options "
-                           "are written key=value, without dashes.");
+                         : "The commands are train, generate, preprocess, check, diagnose, config, export, "
+                           "devices and completion, and options are written key=value, without dashes.");
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : kBadUsage;
   }

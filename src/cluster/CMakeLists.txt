@@ -2,6 +2,6 @@ find_package(OpenSSL 3.5 REQUIRED COMPONENTS Crypto)
 find_path(ASIO_HEADERS asio.hpp REQUIRED)
 find_path(OPEN_MPI_HEADERS mpi.h REQUIRED) # the library is loaded only by jobs that use it
 
-brume_layer(cluster USES engine config LINKS OpenSSL::Crypto OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-target_include_directories(brume_cluster SYSTEM PRIVATE ${ASIO_HEADERS} ${OPEN_MPI_HEADERS})
+brume_layer(cluster USES engine config LINKS OpenSSL::Crypto OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
+            HEADERS ${ASIO_HEADERS} ${OPEN_MPI_HEADERS})
 set_source_files_properties(cluster.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_VERSION="${PROJECT_VERSION}")

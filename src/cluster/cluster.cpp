@@ -125,6 +125,8 @@ void Cluster::require_same(std::string_view what, const std::string& mine) {
 }
 
 void run_in_cluster(const Options& options, bool sums, const std::function<void(Cluster&)>& job) {
+  const auto phases =
+      options.timing_metrics_file ? std::make_unique<PhaseLog>(*options.timing_metrics_file) : nullptr;
   const Launch launch =
       options.skip_jax_distributed_system ? Launch{} : cluster::find_launch(environment_variable);
   const bool is_under_mpirun = launch.launcher == Launch::Launcher::Mpirun;

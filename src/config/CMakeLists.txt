@@ -1,10 +1,10 @@
 find_package(yaml-cpp 0.8 REQUIRED)
 
-brume_layer(config USES base LINKS yaml-cpp::yaml-cpp)
+brume_layer(config USES base LINKS yaml-cpp::yaml-cpp HEADERS ${CMAKE_CURRENT_BINARY_DIR})
 
 # Every file of configs/ becomes an entry {"path", {"bytes", size}} of the table in built_in.cpp.
 set(configs ${PROJECT_SOURCE_DIR}/configs)
-file(GLOB_RECURSE files RELATIVE ${configs} CONFIGURE_DEPENDS ${configs}/*.json ${configs}/*.txt ${configs}/*.yml)
+file(GLOB_RECURSE files RELATIVE ${configs} CONFIGURE_DEPENDS ${configs}/*)
 set(entries "")
 foreach(file IN LISTS files)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs}/${file})
@@ -14,4 +14,3 @@ foreach(file IN LISTS files)
   string(APPEND entries "{\"${file}\", {\"${bytes}\", ${size}}},\n")
 endforeach()
 file(CONFIGURE OUTPUT built_in_files.inc CONTENT "@entries@" @ONLY)
-target_include_directories(brume_config SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

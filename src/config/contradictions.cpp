@@ -65,6 +65,19 @@ void check_evaluation(const Options& options, const Rule& refuse) {
          "timesteps_list is empty. Give it at least one timestep.");
 }
 
+void check_sampling(const Options& options, const Rule& refuse) {
+  refuse(options.controlnet_model_name_or_path && !options.controlnet_image,
+         {"controlnet_model_name_or_path"}, "A ControlNet needs a picture to follow. Set controlnet_image.");
+  refuse(options.use_magcache && options.use_cfg_cache, {"use_cfg_cache"},
+         "use_magcache and use_cfg_cache each choose the steps to cut short. Turn one of them off.");
+  const std::size_t ratios = options.mag_ratios_base.size();
+  refuse(options.use_magcache && (ratios == 0 || ratios % 2 != 0), {"use_magcache"},
+         std::format(
+             "use_magcache needs two ratios for each step in mag_ratios_base, which has {}. MaxDiffusion's "
+             "files for Wan 14B list them.",
+             ratios));
+}
+
 void check_places(const Options& options, const Rule& refuse) {
   refuse(options.run_name.contains('/') || options.run_name == "." || options.run_name == "..", {"run_name"},
          std::format(
@@ -78,6 +91,8 @@ void check_places(const Options& options, const Rule& refuse) {
                      options.data_host_index, options.data_host_count));
   refuse(options.metrics_file && options.metrics_file->native().contains("://"), {"metrics_file"},
          "metrics_file must be on this machine. For a run in a bucket, set gcs_metrics=true.");
+  refuse(options.timing_metrics_file && options.timing_metrics_file->native().contains("://"),
+         {"timing_metrics_file"}, "timing_metrics_file must be on this machine.");
 }
 
 void check_engine(const Options& options, const Rule& refuse) {
@@ -101,8 +116,8 @@ void settle_contradictions(Options& options, Problems& problems) {
     for (const std::string_view key : keys)
       std::ranges::find(declarations(), key, &Declaration::key)->reset(options);
   };
-  for (const auto check :
-       {check_model, check_fine_tuning, check_training, check_evaluation, check_places, check_engine})
+  for (const auto check : {check_model, check_fine_tuning, check_training, check_evaluation, check_sampling,
+                           check_places, check_engine})
     check(options, refuse);
 }
 

@@ -10,6 +10,7 @@
 #include "base/problems.h"
 #include "config/built_in.h"
 #include "config/contradictions.h"
+#include "config/maxdiffusion.h"
 #include "config/schema.h"
 #include "config/settings.h"
 #include "config/spelling.h"
@@ -35,11 +36,17 @@ class Loader {
   explicit Loader(Problems& problems) : problems_(&problems) {}
 
   void add_preset(const std::string& name) {
-    add_yaml(built_in_files("").at(name + ".yml"), "Preset " + name, Layer::Preset);
-    presets_model_ = options_.pretrained_model_name_or_path;
+    add_defaults(open_yaml(built_in_files("").at(name + ".yml"), "Preset " + name));
   }
 
-  void add_yaml(const std::string& text, const std::string& file, Layer layer) {
+  void add_defaults(const std::vector<Setting>& settings) {
+    add(settings, Layer::Preset);
+    if (!options_.pretrained_model_name_or_path.empty())
+      presets_model_ = options_.pretrained_model_name_or_path;
+  }
+
+  // Adds the preset that the file starts from, and gives its own settings.
+  std::vector<Setting> open_yaml(const std::string& text, const std::string& file) {
     std::vector<Setting> own;
     for (const Setting& setting : settings_in_yaml(text, file, *problems_)) {
       if (setting.key == "base") {
@@ -54,7 +61,7 @@ class Loader {
         own.push_back(setting);
       }
     }
-    add(own, layer);
+    return own;
   }
 
   void add(const std::vector<Setting>& settings, Layer layer) {
@@ -95,8 +102,6 @@ class Loader {
  private:
   void set(const Setting& setting, Layer layer) {
     const Declaration& declaration = declaration_of(setting);
-    // MaxDiffusion's files leave the scheduler's class empty to say nothing about it.
-    if (declaration.key != setting.key && is_unset(setting, {}, false)) return;
     declaration.read(options_, setting, declaration.range);
     layers_[declaration.key] = layer;
     if (layer >= Layer::File) options_.given_keys.emplace(declaration.key);
@@ -136,6 +141,10 @@ class Loader {
     needs("checkpoint_minutes", !options_.checkpoint_every, "checkpoint_every unset");
     for (const auto* key : {"skip_first_n_steps_for_profiler", "profiler_steps"})
       needs(key, options_.enable_profiler, "enable_profiler=true");
+    for (const auto* key : {"controlnet_image", "controlnet_conditioning_scale", "controlnet_canny"})
+      needs(key, options_.controlnet_model_name_or_path.has_value(), "controlnet_model_name_or_path");
+    for (const auto* key : {"mag_ratios_base", "magcache_thresh", "magcache_k", "retention_ratio"})
+      needs(key, options_.use_magcache, "use_magcache=true");
     needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
   }
 
@@ -259,17 +268,22 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
 Options load_options(const std::string& config, const std::vector<std::string>& overrides,
                      Problems& problems) {
   Loader loader(problems);
+  UserSettings settings;
   if (std::error_code absent; is_preset(config)) {
     loader.add_preset(config);
   } else if (std::filesystem::exists(config, absent)) {
-    loader.add_yaml(read_file(config, kLargestFile), config, Layer::File);
+    settings.file = loader.open_yaml(read_file(config, kLargestFile), config);
   } else if (config.contains('=')) {
     fail<InputError>("A preset or a YAML file must come before key=value. The presets are {}.",
                      joined(preset_names()));
   } else {
     fail<InputError>("There is no file or preset named '{}'. {}", config, offer_presets(Path(config).stem()));
   }
-  loader.add(settings_in_overrides(overrides, problems), Layer::CommandLine);
+  settings.command_line = settings_in_overrides(overrides, problems);
+  maxdiffusion::translate(settings, problems);
+  loader.add_defaults(settings.defaults);
+  loader.add(settings.file, Layer::File);
+  loader.add(settings.command_line, Layer::CommandLine);
 
   Options options = std::move(loader).settled();
   if (options.run_name.empty()) options.run_name = is_preset(config) ? config : Path(config).stem().string();

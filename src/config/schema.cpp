@@ -2,20 +2,24 @@
 
 #include <algorithm>
 #include <format>
-#include <map>
-#include <ranges>
 
+#include "config/maxdiffusion.h"
 #include "config/spelling.h"
 #include "config/values.h"
 
 namespace brume {
 namespace {
 
-// MaxDiffusion's other names for options.
-const std::map<std::string, std::string_view> kOtherNames{
-    {"diffusion_scheduler_config._class_name", "sampler"},
-    {"max_sequence_length", "max_caption_tokens"},
-    {"train_new_flux", "train_new_unet"}};
+template <class Type>
+std::vector<std::string> choices_of() {
+  if constexpr (requires { Codec<Type>::names(); }) return Codec<Type>::names();
+  return {};
+}
+
+template <class Type>
+constexpr bool kIsList = false;
+template <class Item>
+constexpr bool kIsList<std::vector<Item>> = true;
 
 // `Member` picks the option from an Options.
 template <class Type, class Member>
@@ -26,7 +30,8 @@ Declaration declare(std::string_view section, std::string_view key, Member, Decl
           .role = role,
           .range = range,
           .help = help,
-          .is_list = std::same_as<Type, std::vector<std::string>> || std::same_as<Type, std::vector<Index>>,
+          .is_list = kIsList<Type>,
+          .choices = choices_of<Type>(),
           .read = [](Options& options, const Setting& setting,
                      const Range& allowed) { Member{}(options) = Codec<Type>::read(setting, allowed); },
           .reset =
@@ -63,14 +68,14 @@ const std::vector<Declaration>& declarations() {
 }
 
 const Declaration& declaration_of(const Setting& setting) {
-  const std::string_view key = kOtherNames.contains(setting.key) ? kOtherNames.at(setting.key) : setting.key;
+  const std::string_view key = setting.key;
   std::vector<std::string> keys{"base"};
-  keys.append_range(std::views::keys(kOtherNames));
   for (const Declaration& declaration : declarations()) {
     if (declaration.key == key) return declaration;
     keys.emplace_back(declaration.key);
     if (!declaration.group().empty()) keys.emplace_back(declaration.group());
   }
+  keys.append_range(maxdiffusion::keys());
   if (key == "base") refuse(setting, "base belongs in a file, and names one preset, like 'base: sd15'.");
   // What follows is a value, which may be a token.
   if (const auto end = key.find_first_of(":="); end != std::string_view::npos)

@@ -24,6 +24,7 @@ struct Declaration {
   Range range;
   std::string_view help;
   bool is_list;
+  std::vector<std::string> choices;  // empty unless its values have names
 
   void (*read)(Options& options, const Setting& setting, const Range& range);
   void (*reset)(Options& options);

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/problems.h"
+#include "config/maxdiffusion.h"
 #include "config/schema.h"
 
 namespace brume {
@@ -45,10 +46,18 @@ YAML::Node parse(const std::string& text, const Locate& locate) {
   }
 }
 
+bool takes_map(std::string_view key) { return is_group(key) || key == maxdiffusion::kLoraConfig; }
+
+// An InputError refuses a key that nothing knows, before any message can repeat it.
+std::string_view known_key(const Setting& setting) {
+  return takes_map(setting.key) || maxdiffusion::has_key(setting.key) ? std::string_view(setting.key)
+                                                                      : declaration_of(setting).key;
+}
+
 void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
                  std::vector<Setting>& settings) {
   if (node.IsScalar()) setting.value = node.Scalar();
-  if (node.IsSequence()) {
+  if (node.IsSequence() && !maxdiffusion::is_idle(setting.key)) {  // whose lists are nested
     auto& items = setting.value.emplace<std::vector<std::string>>();
     for (const YAML::Node& item : node) {
       if (!item.IsScalar())
@@ -59,10 +68,10 @@ void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
   }
   settings.push_back(setting);
   if (!node.IsMap()) return;
-  if (!is_group(setting.key)) {
+  if (!takes_map(setting.key)) {
     refuse(setting,
            std::format("{} takes no keys of its own. Check the indentation, or put the value in quotes.",
-                       declaration_of(setting).key));
+                       known_key(setting)));
   }
   for (const auto& entry : node) {
     add_setting({.key = setting.key + '.' + entry.first.Scalar(), .where = locate(entry.first.Mark())},
@@ -83,8 +92,11 @@ void add_override(const std::string& argument, std::vector<Setting>& settings) {
   const std::string text = argument.substr(equals + 1);
   const Setting setting{argument.substr(0, equals), text, where};
   // Only maps and lists are parsed, so that any other value stays as it was typed.
-  const bool structured = is_group(setting.key) ? text.starts_with('{')
-                                                : declaration_of(setting).is_list && text.starts_with('[');
+  const bool takes_list =
+      !takes_map(setting.key) && (maxdiffusion::has_key(setting.key) ? maxdiffusion::takes_list(setting.key)
+                                                                     : declaration_of(setting).is_list);
+  const bool structured =
+      takes_list ? text.starts_with('[') : takes_map(setting.key) && text.starts_with('{');
   if (structured) {
     const auto locate = [&](const YAML::Mark&) { return std::format("{}, in {}", where, setting.key); };
     add_setting({.key = setting.key, .where = where}, parse(text, locate), locate, settings);
@@ -112,11 +124,11 @@ std::vector<Setting> settings_in_yaml(const std::string& text, const std::string
       add_setting({.key = entry.first.Scalar(), .where = locate(entry.first.Mark())}, entry.second, locate,
                   settings);
     });
+  if (maxdiffusion::wrote(settings)) return settings;  // some of its own files repeat keys
   for (std::set<std::string_view> seen; const Setting& setting : settings) {
     if (!seen.insert(setting.key).second && setting.key != "base")
       problems.attempt(kOptionsArea, [&] {
-        log::warn("{}: {} is set again, and this value wins.", setting.where,
-                  is_group(setting.key) ? setting.key : declaration_of(setting).key);
+        log::warn("{}: {} is set again, and this value wins.", setting.where, known_key(setting));
       });
   }
   return settings;

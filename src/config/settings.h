@@ -20,6 +20,13 @@ struct Setting {
   std::string where;  // "run.yml, line 3"
 };
 
+// All that a user gives. Each list outranks those before it.
+struct UserSettings {
+  std::vector<Setting> defaults;  // of the file, but with no more say than a preset has
+  std::vector<Setting> file;
+  std::vector<Setting> command_line;
+};
+
 // Throws an InputError that says where the setting is.
 [[noreturn]] void refuse(const Setting& setting, std::string_view problem);
 

@@ -92,21 +92,28 @@ Index Codec<Index>::read(const Setting& setting, const Range& range) {
   return in_range(parse_whole_number(Codec<std::string>::read(setting)), setting, range);
 }
 
-std::vector<Index> Codec<std::vector<Index>>::read(const Setting& setting, const Range& range) {
-  std::vector<Index> numbers;
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+std::vector<Number> Codec<std::vector<Number>>::read(const Setting& setting, const Range& range) {
+  std::vector<Number> numbers;
   for (const std::string& listed : Codec<std::vector<std::string>>::read(setting, range)) {
     for (const auto item : std::views::split(listed, ',')) {  // "5,9" is two
       const std::string digits(std::from_range,
                                std::views::drop_while(item, [](char c) { return c == ' '; }));
-      numbers.push_back(Codec<Index>::read({setting.key, digits, setting.where}, range));
+      numbers.push_back(Codec<Number>::read({setting.key, digits, setting.where}, range));
     }
   }
   return numbers;
 }
 
-std::string Codec<std::vector<Index>>::write(const std::vector<Index>& values) {
-  return std::format("{}", values);
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+std::string Codec<std::vector<Number>>::write(const std::vector<Number>& values) {
+  return '[' + joined({std::from_range, std::views::transform(values, Codec<Number>::write)}) + ']';
 }
+
+template struct Codec<std::vector<Index>>;
+template struct Codec<std::vector<double>>;
 
 void refuse_choice(const Setting& setting, const std::string& nearest, const std::string& all) {
   const std::string typed = Codec<std::string>::read(setting);

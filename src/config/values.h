@@ -56,11 +56,14 @@ struct Codec<Index> {
   static std::string describe(const Range& range) { return "a whole number, " + range.describe(); }
 };
 
-template <>
-struct Codec<std::vector<Index>> {
-  static std::vector<Index> read(const Setting& setting, const Range& range);
-  static std::string write(const std::vector<Index>& values);
-  static std::string describe(const Range& range) { return "a list of whole numbers, " + range.describe(); }
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+struct Codec<std::vector<Number>> {
+  static std::vector<Number> read(const Setting& setting, const Range& range);
+  static std::string write(const std::vector<Number>& values);
+  static std::string describe(const Range& range) {
+    return (std::integral<Number> ? "a list of whole numbers, " : "a list of numbers, ") + range.describe();
+  }
 };
 
 template <>
@@ -73,13 +76,13 @@ template <class Enum>
 struct Codec<Enum> {
   static Enum read(const Setting& setting, const Range& range) {
     const std::string typed = lower_case(Codec<std::string>::read(setting));
-    std::vector<std::string> names;
+    std::vector<std::string> known;
     for (auto [value, name, spellings] : choices(Enum{})) {
       spellings.insert(spellings.begin(), name);
       if (std::ranges::contains(spellings, typed, lower_case)) return value;
-      names.append_range(spellings);
+      known.append_range(spellings);
     }
-    refuse_choice(setting, nearest_name(typed, names), describe(range));
+    refuse_choice(setting, nearest_name(typed, known), describe(range));
   }
 
   static std::string write(Enum value) {
@@ -87,11 +90,13 @@ struct Codec<Enum> {
     return std::ranges::find(all, value, &Choice<Enum>::value)->name;
   }
 
-  static std::string describe(const Range&) {
-    std::vector<std::string> names;
-    for (const auto& choice : choices(Enum{})) names.push_back(choice.name);
-    return joined(names);
+  static std::vector<std::string> names() {
+    std::vector<std::string> all;
+    for (const auto& choice : choices(Enum{})) all.push_back(choice.name);
+    return all;
   }
+
+  static std::string describe(const Range&) { return joined(names()); }
 };
 
 // Whether the setting is null or empty, or one of the range's numbers for unset. Unless the option takes

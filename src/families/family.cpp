@@ -12,13 +12,23 @@ namespace brume {
 Family::Family(StoredModel model, Options options, Purpose purpose)
     : model_(std::move(model)), options_(std::move(options)), purpose_(purpose) {}
 
+DType Family::dtype_of(Role role) const {
+  if (role == Role::Denoiser) return options_.activations_dtype;
+  return (role == Role::TextEncoder ? options_.text_encoder_dtype : options_.vae_dtype)
+      .value_or(options_.activations_dtype);
+}
+
+Tensor Family::denoise_by(const Detour& /*detour*/, const NamedTensors& /*inputs*/) const {
+  fail("{} has no blocks that can be skipped.", describe());
+}
+
 Scope Family::add_network(Role role, const std::string& part, bool may_train, bool fresh) {
   const bool training = purpose_ == Purpose::Training;
   Parameters::Storage storage{.dtype = options_.weights_dtype};
   if (!training || !may_train || options_.trains_lora()) {
     using enum Options::Frozen;
     const std::optional<Options::Frozen> asked = options_.frozen_weights_dtype;
-    storage = {.dtype = options_.activations_dtype, .frozen = true, .quantized = asked == Int8};
+    storage = {.dtype = dtype_of(role), .frozen = true, .quantized = asked == Int8};
     if (asked && asked != Int8) storage.dtype = asked == Float32 ? DType::F32 : DType::BF16;
   }
   Component& component =
@@ -32,6 +42,8 @@ Scope Family::add_denoiser(const std::string& part) {
   return add_network(Role::Denoiser, part, true, options_.train_new_unet);
 }
 
+Scope Family::add_controlnet() { return add_network(Role::Denoiser, "controlnet", false, false); }
+
 Scope Family::add_text_encoder(const std::string& part, bool can_train) {
   return add_network(Role::TextEncoder, part, can_train && options_.train_text_encoder,
                      can_train && options_.train_new_text_encoder);
@@ -39,7 +51,8 @@ Scope Family::add_text_encoder(const std::string& part, bool can_train) {
 
 Scope Family::add_frozen(Role role, const std::string& part, const std::string& name,
                          std::function<StoredTensors()> stored) {
-  const Parameters::Storage storage{.dtype = options_.activations_dtype, .frozen = true};
+  const Parameters::Storage storage{.dtype = options_.vae_weights_dtype.value_or(dtype_of(role)),
+                                    .frozen = true};
   return components_.emplace_back(role, part, Parameters(name, storage), std::move(stored)).parameters.root();
 }
 
@@ -61,10 +74,11 @@ void Family::set_streamed(const std::function<bool(const Component&)>& chosen, b
   }
 }
 
-void Family::set_float8(bool float8) {
+void Family::set_learning(bool learning) {
+  is_learning_ = learning;
   for (Component& component : components_)
     if (component.role == Role::Denoiser && component.kind == Component::Kind::Network)
-      brume::set_float8(component.parameters, float8);
+      set_float8(component.parameters, learning && options_.quantization == Options::Quantization::Float8);
 }
 
 Shape Family::latent_shape(Extent extent, std::string_view key) const {

@@ -12,6 +12,7 @@
 #include "formats/lora.h"
 #include "formats/records/record_tensors.h"
 #include "formats/video.h"
+#include "models/detour.h"
 
 namespace brume {
 
@@ -72,6 +73,12 @@ class Family {
   [[nodiscard]] virtual std::unique_ptr<Autoencoder> autoencoder(Engine& engine) const = 0;
   [[nodiscard]] virtual Tensor denoise(Tensor noisy_latents, Tensor timesteps,
                                        const NamedTensors& conditioning) const = 0;
+  // Likewise, with `detour` in place of a transformer's blocks. Only families that take use_magcache can.
+  [[nodiscard]] virtual Tensor denoise_by(const Detour& detour, const NamedTensors& inputs) const;
+
+  // It then needs "control" among the conditioning: pixels in [-1, 1].
+  [[nodiscard]] bool has_controlnet() const { return model_.parts.contains("controlnet"); }
+  [[nodiscard]] DType dtype_of(Role role) const;  // that such networks compute in
 
   // One sample as the features of a MaxDiffusion record, and back. It has no batch axis, and holds what
   // the encoders give; on its way to a record, also its tokens and some drawn "latents".
@@ -89,16 +96,28 @@ class Family {
 
   // These two come before anything is traced. The first starts from lora_init, or from no change.
   void add_own_lora();
-  void apply_lora(const Lora& lora, double strength);
+  void apply_lora(StoredTensors file, double strength);
 
   // Whether the chosen frozen networks' weights are streamed. It holds for what is traced and loaded later.
   void set_streamed(const std::function<bool(const Component&)>& chosen, bool streamed);
-  // Whether the denoiser's attention and feed-forward layers multiply in 8-bit floats, in later traces.
-  void set_float8(bool float8);
+
+  // While it lives, traces are of a training step: with dropout and 8-bit floats, if the options ask for
+  // them.
+  class Learning {
+   public:
+    explicit Learning(Family& family) : family_(&family) { family.set_learning(true); }
+    Learning(const Learning&) = delete;
+    Learning& operator=(const Learning&) = delete;
+    ~Learning() { family_->set_learning(false); }
+
+   private:
+    Family* family_;
+  };
 
  protected:
   // Adds a component for one of the model's parts, and gives the place to build it at.
   Scope add_denoiser(const std::string& part);
+  Scope add_controlnet();
   Scope add_text_encoder(const std::string& part, bool can_train = true);
   Scope add_frozen(Role role, const std::string& part, const std::string& name,
                    std::function<StoredTensors()> stored);
@@ -114,8 +133,10 @@ class Family {
 
   StoredModel model_;
   Options options_;
+  bool is_learning_ = false;
 
  private:
+  void set_learning(bool learning);
   Scope add_network(Role role, const std::string& part, bool may_train, bool fresh);
 
   Purpose purpose_;
@@ -127,7 +148,8 @@ class Family {
 [[nodiscard]] StoredModel open_pretrained(const Options& options);
 [[nodiscard]] StoredModel with_replacements(StoredModel model, const Options& options);
 
-// Builds whichever family the model is of, with the LoRAs that the options name. It reads no model weights.
+// Builds whichever family the model is of, with the LoRAs and the ControlNet that the options name. It reads
+// no model weights.
 [[nodiscard]] std::unique_ptr<Family> open_family(const StoredModel& model, const Options& options,
                                                   Purpose purpose);
 

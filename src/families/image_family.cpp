@@ -44,8 +44,8 @@ class StillAutoencoder final : public Autoencoder {
 
 ImageFamily::ImageFamily(const StoredModel& model, const Options& options, Purpose purpose)
     : Family(model, options, purpose) {
-  for (const auto* key :
-       {"fps", "frame_buckets", "video_column", "vae_tile_size", "image_url", "disable_training_weights"})
+  for (const auto* key : {"fps", "frame_buckets", "video_column", "vae_tile_size", "image_url",
+                          "disable_training_weights", "dropout", "use_cfg_cache", "use_magcache"})
     if (!is_default(options, key))
       fail<InputError>("{} is for video models, and {} is not one. Leave it unset.", key, model.name);
   if (options.num_frames.value_or(1) != 1)
@@ -75,7 +75,7 @@ void ImageFamily::require_channels(const std::string& part, std::string_view key
 NamedTensors ImageFamily::encode_pixels(Tensor pixels) const {
   if (!vae_) return {{"mean", pixels}};
   const vae::Config& config = vae_->config;
-  const auto [mean, deviation] = distribution_in(vae_->encoder(pixels.to(dtype_)));
+  const auto [mean, deviation] = distribution_in(vae_->encoder(pixels.to(dtype_of(Role::ImageEncoder))));
   return {{"mean", (mean - config.shift_factor) * config.scaling_factor},
           {"deviation", deviation * config.scaling_factor}};
 }
@@ -124,7 +124,7 @@ Arrays ImageFamily::distribution_of(const Array& moments) const {
 Tensor ImageFamily::decode(Tensor latents) const {
   if (!vae_) return latents;
   const Tensor unscaled = latents / vae_->config.scaling_factor + vae_->config.shift_factor;
-  return vae_->decoder(unscaled.to(dtype_)).to(DType::F32);
+  return vae_->decoder(unscaled.to(dtype_of(Role::ImageDecoder))).to(DType::F32);
 }
 
 ImageFamily::Clip ImageFamily::add_clip(const std::string& suffix, Index skipped, bool projects) {

@@ -49,7 +49,8 @@ class ImageFamily : public Family {
   [[nodiscard]] bool has_vae() const { return vae_.has_value(); }
   void require_channels(const std::string& part, std::string_view key, Index channels) const;
 
-  DType dtype_ = options_.activations_dtype;
+  DType dtype_ = dtype_of(Role::Denoiser);
+  DType text_dtype_ = dtype_of(Role::TextEncoder);
 
  private:
   struct Vae {

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "config/spelling.h"
 #include "families/family.h"
+#include "formats/lora/offsets.h"
 #include "nn/adapters.h"
 
 namespace brume {
@@ -123,8 +124,12 @@ void Family::add_own_lora() {
   }
 }
 
-void Family::apply_lora(const Lora& lora, double strength) {
-  for (const auto& [part, layers] : lora) {
+void Family::apply_lora(StoredTensors file, double strength) {
+  if (const Arrays offsets = lora::take_offsets(file, shapes()); !offsets.empty()) {
+    Component& transformer = *std::ranges::find(components_, "transformer", &Component::part);
+    transformer.stored = lora::with_offsets(transformer.stored, offsets, strength);
+  }
+  for (const auto& [part, layers] : read_lora(file, shapes())) {
     const auto network = std::ranges::find(components_, part, &Component::part);
     if (network == components_.end() || !is_adaptable(*network))
       fail<InputError>("The LoRA changes the {}, which Brume does not adapt.", part);

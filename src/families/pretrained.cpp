@@ -12,8 +12,10 @@ StoredModel open_named(const Options& options) {
   constexpr std::string_view kBuiltIn = "builtin:";
   const std::string& name = options.pretrained_model_name_or_path;
   if (!name.starts_with(kBuiltIn))
-    return open_model(
-        {name, {options.revision, options.hf_access_token.value_or("")}, options.base_model.value_or("")});
+    return open_model({name,
+                       {options.revision, options.hf_access_token.value_or("")},
+                       options.base_model.value_or(""),
+                       !options.from_pt});
   auto files = built_in_files("models/" + name.substr(kBuiltIn.size()));
   if (!files.contains("model_index.json"))
     fail<InputError>("There is no model {}. Did you mean builtin:tiny-pixels?", name);
@@ -28,13 +30,16 @@ StoredModel open_pretrained(const Options& options) {
 
 StoredModel with_replacements(StoredModel model, const Options& options) {
   const auto replace = [&](const std::string& part, const std::string& name) {
-    if (part == "unet" && !model.parts.contains(part))
-      fail<InputError>("{} has no UNet for {} to replace.", model.name, name);
+    if (part != "vae" && !model.parts.contains(part))
+      fail<InputError>("{} has no {} for {} to replace.", model.name, part, name);
     model.parts.insert_or_assign(
         part, open_part({name, {.token = options.hf_access_token.value_or("")}}, model, part));
   };
   if (options.vae) replace("vae", *options.vae);
-  if (options.unet_checkpoint) replace("unet", *options.unet_checkpoint);
+  if (options.unet_checkpoint)
+    replace(model.parts.contains("transformer") ? "transformer" : "unet", *options.unet_checkpoint);
+  if (options.text_encoder) replace("text_encoder", *options.text_encoder);
+  if (options.text_encoder_2) replace("text_encoder_2", *options.text_encoder_2);
   const auto predict = [&](const std::string& type) {
     model.scheduler = model.scheduler.with("prediction_type", std::format("{:?}", type));
   };

@@ -27,6 +27,21 @@ constexpr auto kFamilies = std::to_array<Entry>({
     {"WanImageToVideoPipeline", open_wan},
 });
 
+StoredModel with_controlnet(StoredModel model, const Options& options, Purpose purpose,
+                            const HubAccess& access) {
+  const std::optional<std::string>& name = options.controlnet_model_name_or_path;
+  if (!name) return model;
+  if (!model.parts.contains("unet"))
+    fail<InputError>(
+        "ControlNets are for SD and SDXL, and {} is neither. Leave controlnet_model_name_or_path unset.",
+        model.name);
+  if (purpose == Purpose::Training)
+    log::info("The ControlNet is for `brume generate` alone. Training and its previews go without it.");
+  else
+    model.parts.emplace("controlnet", read_part_folder(ModelFolder::open(*name, access)));
+  return model;
+}
+
 }  // namespace
 
 std::unique_ptr<Family> open_family(const StoredModel& model, const Options& options, Purpose purpose) {
@@ -34,8 +49,10 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
   if (entry == kFamilies.end())
     model.index.refuse("_class_name", std::format("Brume reads only {:n}",
                                                   std::views::transform(kFamilies, &Entry::pipeline)));
-  std::unique_ptr<Family> family = entry->open(model, options, purpose);
   const bool training = purpose == Purpose::Training;
+  const HubAccess access{.token = options.hf_access_token.value_or("")};
+  std::unique_ptr<Family> family =
+      entry->open(with_controlnet(model, options, purpose, access), options, purpose);
   if (training && options.lora && !options.trains_lora()) {
     fail<InputError>(
         "lora would be left out of the model that this run writes. To train that LoRA further, set "
@@ -45,10 +62,9 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
   if (!training && options.quantization != Options::Quantization::None)
     log::info("quantization is for training steps alone. Here the model multiplies in activations_dtype.");
   if (training && options.trains_lora()) family->add_own_lora();
-  const HubAccess access{.token = options.hf_access_token.value_or("")};
   for (const auto& [file, strength] : parse_lora_list(options.lora.value_or(""))) {
     log::info("Applying {} at strength {}", file, strength);
-    family->apply_lora(read_lora(open_lora_file(file, access), family->shapes()), strength);
+    family->apply_lora(open_lora_file(file, access), strength);
   }
   family->set_streamed([](const Component& component) { return component.role == Role::Denoiser; },
                        options.stream_weights.value_or(false));

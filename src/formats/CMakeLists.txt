@@ -19,6 +19,5 @@ pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec>=63 libavformat>=63
 brume_layer(formats USES base storage
             LINKS ICU::uc ICU::i18n libzip::zip OpenMP::OpenMP_CXX PkgConfig::sentencepiece
                   Arrow::arrow_shared Parquet::parquet_shared Crc32c::crc32c LibArchive::LibArchive
-                  protobuf::libprotobuf yaml-cpp::yaml-cpp PkgConfig::images GIF::GIF PkgConfig::ffmpeg)
-target_include_directories(brume_formats SYSTEM PRIVATE ${msgpack_headers})
-target_compile_definitions(brume_formats PRIVATE MSGPACK_NO_BOOST)
+                  protobuf::libprotobuf yaml-cpp::yaml-cpp PkgConfig::images GIF::GIF PkgConfig::ffmpeg
+            HEADERS ${msgpack_headers} DEFINES MSGPACK_NO_BOOST)

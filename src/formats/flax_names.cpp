@@ -10,12 +10,17 @@ namespace brume {
 namespace {
 
 // Flax numbers the members of a list with an underscore. Other names, such as "linear_1", only look alike.
-constexpr auto kLists =
-    std::to_array<std::string_view>({"down_blocks", "up_blocks", "resnets", "attentions",
-                                     "transformer_blocks", "downsamplers", "upsamplers", "to_out", "net"});
+constexpr auto kLists = std::to_array<std::string_view>(
+    {"down_blocks", "up_blocks", "resnets", "attentions", "transformer_blocks", "downsamplers", "upsamplers",
+     "to_out", "net", "blocks", "controlnet_down_blocks", "double_blocks", "single_blocks"});
 
-// A kernel is [in, out], or [height, width, in, out].
-Axes kernel_order(const Shape& shape) { return shape.size() == 2 ? Axes{1, 0} : Axes{3, 2, 0, 1}; }
+// A kernel is [window..., in, out].
+Axes kernel_order(const Shape& shape) {
+  const auto rank = static_cast<int>(shape.size());
+  Axes order{rank - 1, rank - 2};
+  order.append_range(std::views::iota(0, rank - 2));
+  return order;
+}
 
 }  // namespace
 
@@ -35,7 +40,7 @@ std::string name_from_flax(std::string_view name) {
 StoredTensors tensors_from_flax(const StoredTensors& stored) {
   StoredTensors turned = stored;
   const auto is_kernel = [](const std::string& name, const Shape& shape) {
-    return name.ends_with("/kernel") && (shape.size() == 2 || shape.size() == 4);
+    return name.ends_with("/kernel") && shape.size() >= 2;
   };
   for (auto& [name, type] : turned.types)
     if (is_kernel(name, type.shape)) type.shape = permuted(type.shape, kernel_order(type.shape));

@@ -2,7 +2,8 @@
 
 #include "base/stored_tensors.h"
 
-// From the Flax models of diffusers and transformers to the PyTorch ones: the UNet, the VAE, CLIP and T5.
+// From the Flax models of diffusers and transformers to the PyTorch ones: the UNet, ControlNet, VAE, CLIP and
+// T5.
 namespace brume {
 
 // "down_blocks_0/resnets_1/conv1/kernel" is "down_blocks.0.resnets.1.conv1.weight".

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/orbax/checkpoint.h"
 #include "formats/single_file/reading.h"
 #include "formats/tensor_file.h"
 #include "formats/wan_folder.h"
@@ -41,6 +42,8 @@ StoredModel open_model(const ModelSource& source) {
   const ModelFolder folder = ModelFolder::open(source.name, source.access);
   if (wan_folder::is_one(folder)) return wan_folder::read(folder);
   if (!folder.contains("model_index.json")) {
+    if (const std::optional<Path> step = orbax::newest_step(Storage(), expand_tilde(source.name)))
+      return orbax::read_model(*step, source);
     if (folder.contains("config.json")) {
       fail<InputError>(
           "{} has config.json but no model_index.json, so it is one part of a model, such as a VAE or a "
@@ -49,7 +52,7 @@ StoredModel open_model(const ModelSource& source) {
     }
     refuse_loose_files(folder);
   }
-  return read_model_folder(folder);
+  return read_model_folder(folder, source.prefers_flax);
 }
 
 StoredPart open_part(const ModelSource& source, const StoredModel& model, const std::string& which) {
@@ -57,8 +60,11 @@ StoredPart open_part(const ModelSource& source, const StoredModel& model, const 
   const ModelFolder folder = ModelFolder::open(source.name, source.access);
   if (wan_folder::is_one(folder)) return wan_folder::read(folder).part(which);
   if (folder.contains(which + "/config.json")) return read_part_folder(folder / which);
-  if (!folder.contains("config.json")) refuse_loose_files(folder);
-  return read_part_folder(folder);
+  if (folder.contains("config.json")) return read_part_folder(folder);
+  if (const std::optional<Path> step = orbax::newest_step(Storage(), expand_tilde(source.name)))
+    return orbax::read_part(*step, model, which);
+  refuse_loose_files(folder);
+  return read_part_folder(folder);  // which says what is missing
 }
 
 }  // namespace brume

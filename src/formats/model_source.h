@@ -9,9 +9,10 @@ struct ModelSource {
   std::string name;  // a folder, a Hub repository, a single file, or OWNER/REPOSITORY/FILE on the Hub
   HubAccess access;
 
-  // For a single file: the model that supplies what the file lacks, if it is of the file's family.
-  // Otherwise the published model of that family does.
+  // For a single file or MaxDiffusion's checkpoint: the model that supplies what it lacks, if that is of its
+  // family. Otherwise the published model of that family does.
   std::string base;
+  bool prefers_flax = false;
 };
 
 [[nodiscard]] StoredModel open_model(const ModelSource& source);

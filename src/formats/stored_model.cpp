@@ -28,13 +28,17 @@ const T& required(const StoredModel& model, const std::map<std::string, T>& all,
   return all.at(which);
 }
 
-// The weights that Brume writes are PyTorch's, whichever classes the model was read from.
-void write_config(const Path& file, const ModelConfig& config) {
+// Brume holds and writes weights as PyTorch does, whichever classes they were read from.
+ModelConfig without_flax(const ModelConfig& config) {
   constexpr std::string_view kFlax = "\"Flax";
   std::string text = config.text();
   for (auto at = text.find(kFlax); at != std::string::npos; at = text.find(kFlax, at))
     text.replace(at, kFlax.size(), "\"");
-  write_file(file, text);
+  return {text, config.name()};
+}
+
+void write_config(const Path& file, const ModelConfig& config) {
+  write_file(file, without_flax(config).text());
 }
 
 void write_part(const StoredPart& part, const Path& folder) {
@@ -73,21 +77,21 @@ void copy_files(const ModelFolder& source, const Path& folder) {
   for (const std::string& file : source.list()) write_file(folder / file, source.read(file));
 }
 
-StoredPart read_part_folder(const ModelFolder& folder) {
-  const ModelConfig config = read_config(folder, "config.json");
-  return {config, [folder, config, opened = std::make_shared<std::optional<StoredTensors>>()] {
-            if (!*opened) *opened = with_current_names(open_weight_files(folder), config);
+StoredPart read_part_folder(const ModelFolder& folder, bool prefers_flax) {
+  const ModelConfig config = without_flax(read_config(folder, "config.json"));
+  return {config, [folder, config, prefers_flax, opened = std::make_shared<std::optional<StoredTensors>>()] {
+            if (!*opened) *opened = with_current_names(open_weight_files(folder, prefers_flax), config);
             return **opened;
           }};
 }
 
-StoredModel read_model_folder(const ModelFolder& folder) {
+StoredModel read_model_folder(const ModelFolder& folder, bool prefers_flax) {
   StoredModel model{folder.name(), read_config(folder, "model_index.json"),
                     read_config(folder, "scheduler/scheduler_config.json")};
   if (lists(model.index, "transformer_2"))
     model.index.refuse("transformer_2", "Brume has Wan 2.1, with one transformer, and not Wan 2.2");
   const auto add_part = [&](const char* name) {
-    if (lists(model.index, name)) model.parts.emplace(name, read_part_folder(folder / name));
+    if (lists(model.index, name)) model.parts.emplace(name, read_part_folder(folder / name, prefers_flax));
   };
   const auto add_tokenizer = [&](const char* name) {
     if (lists(model.index, name)) model.tokenizers.emplace(name, held_in_memory(folder / name));

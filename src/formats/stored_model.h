@@ -39,10 +39,10 @@ struct StoredModel {
 void copy_files(const ModelFolder& source, const Path& folder);
 
 // A diffusers folder. Its small files are read now, so that none is found missing when a run is over.
-[[nodiscard]] StoredModel read_model_folder(const ModelFolder& folder);
+[[nodiscard]] StoredModel read_model_folder(const ModelFolder& folder, bool prefers_flax = false);
 
 // One subfolder of such a folder.
-[[nodiscard]] StoredPart read_part_folder(const ModelFolder& folder);
+[[nodiscard]] StoredPart read_part_folder(const ModelFolder& folder, bool prefers_flax = false);
 
 // Writes a diffusers folder, a tensor at a time, into one that is empty.
 void write_model_folder(const StoredModel& model, const Path& folder);

@@ -14,10 +14,10 @@ namespace brume {
 namespace {
 
 // A zero stands for all from the first malformed letter on.
-std::string from_utf16(std::string_view bytes, Encoding encoding) {
+std::string from_utf16(std::string_view bytes, TextEncoding encoding) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUConverterPointer converter(
-      ucnv_open(encoding == Encoding::Utf16Big ? "UTF-16BE" : "UTF-16LE", &status));
+      ucnv_open(encoding == TextEncoding::Utf16Big ? "UTF-16BE" : "UTF-16LE", &status));
   ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
   std::u16string units(bytes.size() / 2 + 1, u'\0');
   char16_t* end = units.data();
@@ -56,26 +56,26 @@ std::string with_plain_line_ends(std::string_view text) {
 }  // namespace
 
 std::string decode_text(std::string_view bytes, const std::string& name) {
-  const Encoding encoding = encoding_of(bytes);
+  const TextEncoding encoding = encoding_of(bytes);
   if (bytes.starts_with(byte_order_mark(encoding))) bytes.remove_prefix(byte_order_mark(encoding).size());
   auto text = decode_piece(bytes, encoding);
   if (!text) fail<InputError>("{} is not UTF-8 text (line {}). Save it as UTF-8.", name, text.error() + 1);
   return *std::move(text);
 }
 
-Encoding encoding_of(std::string_view start) {
-  for (const Encoding encoding : {Encoding::Utf16Little, Encoding::Utf16Big})
+TextEncoding encoding_of(std::string_view start) {
+  for (const TextEncoding encoding : {TextEncoding::Utf16Little, TextEncoding::Utf16Big})
     if (start.starts_with(byte_order_mark(encoding))) return encoding;
-  return Encoding::Utf8;
+  return TextEncoding::Utf8;
 }
 
-std::string_view byte_order_mark(Encoding encoding) {
-  if (encoding == Encoding::Utf8) return "\xEF\xBB\xBF";
-  return encoding == Encoding::Utf16Little ? "\xFF\xFE" : "\xFE\xFF";
+std::string_view byte_order_mark(TextEncoding encoding) {
+  if (encoding == TextEncoding::Utf8) return "\xEF\xBB\xBF";
+  return encoding == TextEncoding::Utf16Little ? "\xFF\xFE" : "\xFE\xFF";
 }
 
-std::expected<std::string, Index> decode_piece(std::string_view bytes, Encoding encoding) {
-  if (encoding != Encoding::Utf8) return decode_piece(from_utf16(bytes, encoding), Encoding::Utf8);
+std::expected<std::string, Index> decode_piece(std::string_view bytes, TextEncoding encoding) {
+  if (encoding != TextEncoding::Utf8) return decode_piece(from_utf16(bytes, encoding), TextEncoding::Utf8);
   const Index length = length_of_text(bytes);
   std::string text = with_plain_line_ends(bytes.substr(0, length));
   if (length < std::ssize(bytes)) return std::unexpected(std::ranges::count(text, '\n'));

@@ -15,11 +15,11 @@ namespace brume {
 [[nodiscard]] std::string decode_text(std::string_view bytes, const std::string& name);
 
 // The steps of that, for files that are read in pieces.
-enum class Encoding : std::uint8_t { Utf8, Utf16Little, Utf16Big };
-[[nodiscard]] Encoding encoding_of(std::string_view start);
-[[nodiscard]] std::string_view byte_order_mark(Encoding encoding);
+enum class TextEncoding : std::uint8_t { Utf8, Utf16Little, Utf16Big };
+[[nodiscard]] TextEncoding encoding_of(std::string_view start);
+[[nodiscard]] std::string_view byte_order_mark(TextEncoding encoding);
 // The error is the number of lines before the first that is not text.
-[[nodiscard]] std::expected<std::string, Index> decode_piece(std::string_view bytes, Encoding encoding);
+[[nodiscard]] std::expected<std::string, Index> decode_piece(std::string_view bytes, TextEncoding encoding);
 
 [[nodiscard]] std::string_view trimmed(std::string_view text);  // of spaces and tabs
 

@@ -43,9 +43,9 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "flax_model.msgpack.index.json",
 });
 
-std::optional<std::string> find_weights(const ModelFolder& component) {
+std::optional<std::string> find_weights(const ModelFolder& component, bool only_flax = false) {
   for (const std::string_view name : kNames) {
-    if (component.contains(name)) return std::string(name);
+    if ((!only_flax || name.contains("flax")) && component.contains(name)) return std::string(name);
   }
   return std::nullopt;
 }
@@ -129,8 +129,8 @@ StoredTensors open_shards(const ModelFolder& component, const std::string& index
 
 }  // namespace
 
-StoredTensors open_weight_files(const ModelFolder& component) {
-  const std::optional<std::string> name = find_weights(component);
+StoredTensors open_weight_files(const ModelFolder& component, bool prefers_flax) {
+  const auto name = find_weights(component, prefers_flax).or_else([&] { return find_weights(component); });
   if (!name) no_weights(component);
   if (name->ends_with(".json")) return open_shards(component, *name);
   return open_weight_file(component, *name);

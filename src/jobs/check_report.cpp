@@ -9,7 +9,7 @@
 namespace brume {
 namespace {
 
-using Entry = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 std::string counted(Index count, std::string_view thing) {
   return std::format("{} {}{}", count, thing, count == 1 ? "" : "s");
@@ -109,11 +109,11 @@ std::string CheckReport::as_text() const {
 }
 
 std::string CheckReport::as_json() const {
-  Entry all{{"format_version", 1},
-            {"passes", passes()},
-            {"problems", Entry::array()},
-            {"downloads", Entry::array()},
-            {"disk", Entry::array()}};
+  OrderedJson all{{"format_version", 1},
+                  {"passes", passes()},
+                  {"problems", OrderedJson::array()},
+                  {"downloads", OrderedJson::array()},
+                  {"disk", OrderedJson::array()}};
   for (const auto& [area, message, stops] : problems)
     all["problems"].push_back({{"level", stops ? "error" : "warning"}, {"area", area}, {"message", message}});
   for (const auto& [name, bytes, destination] : downloads)
@@ -130,7 +130,7 @@ std::string CheckReport::as_json() const {
                    {"samples", data->samples},
                    {"examined", data->examined},
                    {"shared_with_evaluation", data->overlaps.size()},
-                   {"buckets", Entry::array()}};
+                   {"buckets", OrderedJson::array()}};
     for (const auto& [bucket, count] : data->buckets)
       all["data"]["buckets"].push_back({{"width", bucket.size.width},
                                         {"height", bucket.size.height},
@@ -163,7 +163,7 @@ std::string CheckReport::as_json() const {
                       {"steps", overfitting->steps},
                       {"first_loss", overfitting->first_loss},
                       {"last_loss", overfitting->last_loss}};
-  return all.dump(2, ' ', false, Entry::error_handler_t::replace) + '\n';
+  return all.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
 }
 
 }  // namespace brume

@@ -135,7 +135,8 @@ void Checkpoint::check_resumable(const Provenance& now) const {
     const std::string key = change.substr(0, change.find(' '));
     if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "optimizer" ||
         key == "train_text_encoder" || key.starts_with("lora") || key.starts_with("lightning") ||
-        key == "unet_checkpoint" || (key == "ema_decay" && !same_average))
+        key == "unet_checkpoint" || key == "text_encoder" || key == "text_encoder_2" ||
+        (key == "ema_decay" && !same_average))
       cannot_resume(folder_, change);
   }
 }
@@ -157,15 +158,19 @@ void Checkpoint::load_result(Engine& engine, const Family& family) const {
 }
 
 void Checkpoint::restore(Optimizer& optimizer, Cluster& cluster) const {
-  const TensorTypes types = optimizer.state();
+  const bool is_whole = provenance_.options.save_optimizer;
+  const TensorTypes types = is_whole ? optimizer.state() : optimizer.weights();
   const bool reads = cluster.leads() || !one_reader_;
   if (reads && contents().types != types) cannot_resume(folder_, "its tensors are not those of this model");
-  optimizer.resume([&](const std::string& name) {
+  const auto read_on_all_hosts = [&](const std::string& name) {
     note_progress();
     const Array values = reads ? read(name) : Array(types.at(name).dtype, types.at(name).shape);
     if (one_reader_) cluster.broadcast(values.bytes());
     return values;
-  });
+  };
+  if (!is_whole)
+    log::warn("{} was saved with save_optimizer=false, so the optimiser starts afresh.", folder_.string());
+  is_whole ? optimizer.resume(read_on_all_hosts) : optimizer.start_from(read_on_all_hosts);
 }
 
 }  // namespace brume

@@ -12,7 +12,7 @@
 namespace brume {
 namespace {
 
-constexpr Index kFormatVersion = 1;
+constexpr Index kChecksumsVersion = 1;
 
 std::optional<Json> parsed(std::string_view text) try {
   return std::make_optional(parse_json(text, kChecksumsFile));
@@ -25,13 +25,13 @@ std::optional<Json> parsed(std::string_view text) try {
 std::string to_text(const Checksums& checksums) {
   Json files = Json::object();
   for (const auto& [name, sum] : checksums) files[name] = {{"bytes", sum.bytes}, {"xxh128", sum.xxh128}};
-  return Json{{"format_version", kFormatVersion}, {"files", files}}.dump(2) + '\n';
+  return Json{{"format_version", kChecksumsVersion}, {"files", files}}.dump(2) + '\n';
 }
 
 std::optional<Checksums> parse_checksums(std::string_view text) try {
   const std::optional<Json> record = parsed(text);
   if (!record) return std::nullopt;
-  if (const Index version = record->at("format_version"); version > kFormatVersion)
+  if (const Index version = record->at("format_version"); version > kChecksumsVersion)
     fail<InputError>(
         "The checkpoint's format_version is {}, but this Brume is too old to read that. Update it.", version);
   Checksums checksums;

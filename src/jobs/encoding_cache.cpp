@@ -11,7 +11,7 @@ constexpr auto kEncodingVersion = "1";
 Digest digest_of_encoder(const Family& family, Role role, const Options& options) {
   Digest digest =
       digest_of(std::format("{} {} {} {} {}", kEncodingVersion, family.describe(),
-                            name_of(options.activations_dtype), std::to_underlying(options.precision),
+                            name_of(family.dtype_of(role)), std::to_underlying(options.precision),
                             role == Role::TextEncoder ? options.clip_skip : options.vae_tile_size));
   const std::map<std::string, ModelFolder>& folders = family.pretrained().tokenizers;
   if (role == Role::ImageEncoder && folders.contains("image_processor"))

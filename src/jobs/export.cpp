@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "config/lora_list.h"
+#include "formats/lora/offsets.h"
 #include "formats/model_source.h"
+#include "formats/orbax/checkpoint.h"
 #include "formats/precision.h"
 #include "formats/single_file/contents.h"
 #include "formats/single_file/layout.h"
@@ -58,9 +60,9 @@ std::optional<Path> trained_folder(const Path& folder) {
 }
 
 // A model, a LoRA, or a LoRA with its base.
-class Source {
+class ExportSource {
  public:
-  explicit Source(const ExportRequest& request) : name_(request.source), base_(request.base) {
+  explicit ExportSource(const ExportRequest& request) : name_(request.source), base_(request.base) {
     const std::optional<Path> file = fetch_named_file(name_);
     if (const auto folder = file ? std::nullopt : trained_folder(expand_tilde(name_))) {
       lora_ = run_.emplace(*folder).lora();
@@ -68,9 +70,11 @@ class Source {
                     : is_lora_folder(ModelFolder::open(name_))) {
       lora_ = open_lora_file(name_);
     }
-    if (!base_.empty() && !file && !lora_)
-      fail<InputError>("--base is for a LoRA or a single file, but {} is a whole model. Leave it out.",
-                       name_);
+    if (!base_.empty() && !file && !lora_ && !orbax::newest_step(Storage(), expand_tilde(name_)))
+      fail<InputError>(
+          "--base is for a LoRA, a single file or MaxDiffusion's checkpoint, but {} is a whole model. Leave "
+          "it out.",
+          name_);
   }
 
   const std::optional<StoredTensors>& lora() const { return lora_; }
@@ -112,7 +116,7 @@ ModelShapes published_shapes_for(const StoredTensors& lora) {
                    lora.where, problems);
 }
 
-void export_lora(Source& source, const ExportRequest& request, const Path& destination) {
+void export_lora(ExportSource& source, const ExportRequest& request, const Path& destination) {
   if (!source.lora())
     fail<InputError>("{} is a model, not a LoRA. Its formats are diffusers and single-file.", request.source);
   if (!request.loras.empty())
@@ -139,9 +143,13 @@ StoredPart all_in(DType dtype, const StoredPart& part) {
 }
 
 // In float32, so that weights are rounded once however many LoRAs change them.
-StoredModel with_loras(StoredModel model, const Source& source, const ExportRequest& request,
+StoredModel with_loras(StoredModel model, const ExportSource& source, const ExportRequest& request,
                        const ModelShapes& shapes, bool as_file) {
-  const auto merge = [&](const StoredTensors& stored, double strength) {
+  const auto merge = [&](StoredTensors stored, double strength) {
+    if (const Arrays offsets = lora::take_offsets(stored, shapes); !offsets.empty()) {
+      auto& tensors = model.parts.at("transformer").tensors;
+      tensors = lora::with_offsets(tensors, offsets, strength);
+    }
     const Lora lora = read_lora(stored, shapes);
     for (const auto& [which, layers] : lora) {
       model.parts.at(which) = all_in(DType::F32, model.part(which));
@@ -203,7 +211,7 @@ StoredModel with_types(StoredModel model, const Family& networks, std::optional<
   return model;
 }
 
-void export_model(Source& source, const ExportRequest& request, const Path& destination) {
+void export_model(ExportSource& source, const ExportRequest& request, const Path& destination) {
   const bool as_file = is_safetensors(destination);
   const ExportFormat format =
       request.format.value_or(as_file ? ExportFormat::SingleFile : ExportFormat::Diffusers);
@@ -243,7 +251,7 @@ void export_weights(const ExportRequest& request) {
   Path destination = expand_tilde(request.destination);
   if (!destination.has_filename()) destination = destination.parent_path();  // "model/"
   check_destination(destination, request.format);
-  Source source(request);
+  ExportSource source(request);
   const bool stays_lora =
       !request.format && source.lora() && request.loras.empty() && is_safetensors(destination);
   if (stays_lora || is_lora_format(request.format)) {

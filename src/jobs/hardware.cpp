@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "config/spelling.h"
 #include "engine/hosts.h"
 #include "engine/native/native_engine.h"
 #include "engine/xla/discovery.h"
@@ -34,8 +35,10 @@ Platform choose_platform(const Options& options) {
 
 void warn_of_idle_keys(const Options& options, std::initializer_list<std::string_view> keys,
                        std::string_view where) {
+  std::vector<std::string> idle;
   for (const std::string_view key : keys)
-    if (options.given(key) && !is_default(options, key)) log::warn("{} has no effect {}.", key, where);
+    if (options.given(key) && !is_default(options, key)) idle.emplace_back(key);
+  if (!idle.empty()) log::warn("{} {} no effect {}.", joined(idle), idle.size() == 1 ? "has" : "have", where);
 }
 
 bool uses_xla(const Options& options, Platform platform) {

@@ -16,27 +16,24 @@ constexpr Index kLargestPicture = Index{1} << 30;  // bytes
 bool is_mp4(const Path& file) { return lower_case(file.extension().native()) == ".mp4"; }
 
 // Messages give only the host, since the rest may be signed.
-std::string download(const std::string& url) {
+std::string download(const std::string& url, const std::string& key) {
   http::Retry retry = http::Retry::from_environment();
   retry.attempts = 3;  // someone is waiting, and the address may just be mistyped
   http::Response response;
-  retry.run("image_url", [&] { response = http::send({.url = url}); });
+  retry.run(key, [&] { response = http::send({.url = url}); });
   if (!response.ok())
-    fail<InputError>("Cannot fetch image_url: {} answered with status {}.", http::host_of(url),
+    fail<InputError>("Cannot fetch {}: {} answered with status {}.", key, http::host_of(url),
                      response.status);
   return response.body;
 }
 
 }  // namespace
 
-Array read_first_frame(const Options& options, ImageSize size, bool is_fixed, Index unit) {
-  if (!options.image_url)
-    fail<InputError>("This model continues a picture. Set image_url to its path or address.");
-  const std::string& address = *options.image_url;
+Array NamedPicture::read(const Options& options, ImageSize size, bool is_fixed, Index unit) const {
   const bool is_on_web = !http::host_of(address).empty();
-  const std::string name = is_on_web ? "The picture at image_url" : address;
+  const std::string name = is_on_web ? "The picture at " + key : address;
   const std::string bytes =
-      is_on_web ? download(address)
+      is_on_web ? download(address, key)
                 : Storage(options.hf_access_token.value_or("")).read(expand_tilde(address), kLargestPicture);
   if (!is_fixed) {
     const ImageSize own = inspect_image(bytes, name).size;
@@ -47,7 +44,7 @@ Array read_first_frame(const Options& options, ImageSize size, bool is_fixed, In
     };
     size = {side(own.height), side(own.width)};
   }
-  return to_signed_unit(decode_image(bytes, name, {size.height, size.width}));
+  return decode_image(bytes, name, {size.height, size.width});
 }
 
 std::string extension_for(Index frames) { return frames > 1 ? ".mp4" : ".png"; }

@@ -7,9 +7,15 @@
 // without frames before their rows.
 namespace brume {
 
-// The picture that image_url names, cut to `size`. Unless that is fixed, it takes the picture's own shape at
-// about the same area, in multiples of `unit`.
-[[nodiscard]] Array read_first_frame(const Options& options, ImageSize size, bool is_fixed, Index unit);
+// A picture that an option names.
+struct NamedPicture {
+  std::string key;
+  std::string address;
+
+  // U8, cut to `size`. Unless that is fixed, it keeps its own shape at about the same area, in multiples of
+  // `unit`.
+  [[nodiscard]] Array read(const Options& options, ImageSize size, bool is_fixed, Index unit) const;
+};
 
 [[nodiscard]] std::string extension_for(Index frames);   // of a file whose name is ours to choose
 void check_sample_name(const Path& file, Index frames);  // an InputError if its format cannot hold them

@@ -10,6 +10,8 @@
 #include "base/progress.h"
 #include "base/random.h"
 #include "config/values.h"
+#include "diffusion/guidance_cache.h"
+#include "formats/image/edges.h"
 #include "jobs/hardware.h"
 #include "jobs/media_files.h"
 #include "jobs/pass_log.h"
@@ -60,7 +62,21 @@ Guidance classifier_free_guidance(const Family& family, const Options& options) 
   if (family.guidance() == GuidanceKind::None && options.given("guidance_scale") &&
       options.guidance_scale > 1)
     log::warn("guidance_scale has no effect on {}.", family.describe());
+  if (options.use_cfg_cache && !guidance.active())
+    log::warn("use_cfg_cache has no effect without classifier-free guidance.");
   return guidance;
+}
+
+std::pair<Array, Array> halves(const Array& batch) {
+  Shape shape = batch.shape();
+  shape.front() /= 2;
+  const Array both = batch.reshape({2, element_count(shape)});
+  return {both.row(0).reshape(shape), both.row(1).reshape(shape)};
+}
+
+Arrays second_half(Arrays batch) {
+  for (auto& [name, values] : batch) values = halves(values).second;
+  return batch;
 }
 
 }  // namespace
@@ -79,9 +95,7 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
       text_(*text_engine_, family),
       encoder_(family.autoencoder(engine.local())),
       decoder_(family.autoencoder(engine)),
-      denoise_(engine, "denoise", [&family](const NamedTensors& in) {
-        return NamedTensors{{"prediction", family.denoise(in.at("noisy_latents"), in.at("timesteps"), in)}};
-      }) {
+      denoise_(engine, family, options, sampler_.evaluations) {
   frame_picture(options.given("height") || options.given("width") || options.given("resolution"));
 }
 
@@ -90,10 +104,20 @@ void Painter::resize(Extent extent) {
 }
 
 void Painter::frame_picture(bool size_is_fixed) {
-  if (continues_picture()) {
-    const Array& picture =
-        first_frame_.emplace(read_first_frame(*options_, extent_.size, size_is_fixed, family_->size_unit()));
+  const auto read = [&](const NamedPicture& named) {
+    const Array picture = named.read(*options_, extent_.size, size_is_fixed, family_->size_unit());
     extent_.size = {picture.shape()[0], picture.shape()[1]};
+    return picture;
+  };
+  if (continues_picture()) {
+    if (!options_->image_url)
+      fail<InputError>("This model continues a picture. Set image_url to its path or address.");
+    first_frame_ = to_signed_unit(read({"image_url", *options_->image_url}));
+  }
+  if (family_->has_controlnet()) {
+    const Array picture = read({"controlnet_image", options_->controlnet_image.value()});
+    control_ = to_signed_unit(options_->controlnet_canny ? canny_edges(picture, {.weak = 100, .strong = 200})
+                                                         : picture);
   }
   latent_shape_ = family_->latent_shape(extent_, "The picture's size");
 }
@@ -114,6 +138,7 @@ Arrays Painter::condition(std::span<const std::string> prompts) {
       for (Index row = 0; row < negatives; ++row) std::ranges::fill(values.row(row).bytes(), std::byte{});
   }
   Arrays alike = family_->condition({extent_.size}, options_->guidance_scale);  // for every row
+  if (control_) alike["control"] = *control_;
   if (first_frame_) {
     const Array picture = stack({&*first_frame_, 1});
     alike.merge(
@@ -123,18 +148,27 @@ Arrays Painter::condition(std::span<const std::string> prompts) {
   return conditioning;
 }
 
-Array Painter::sample(Arrays conditioning, const Array& noise, const std::function<void()>& evaluated) {
-  const Index copies = rows_for(1);
-  const Index rows = copies * noise.shape()[0];
+Array Painter::sample(const Arrays& conditioning, const Array& noise,
+                      const std::function<void()>& evaluated) {
+  std::optional<GuidanceCache> cache;
+  if (options_->use_cfg_cache && guidance_.active()) cache.emplace(sampler_.evaluations, extent_.size.height);
+  const Arrays prompted_only = cache ? second_half(conditioning) : Arrays();
+  const auto guided = [&](const Array& latents, float timestep, Index step) {
+    if (!guidance_.active()) return denoise_(conditioning, latents, timestep, step);
+    if (cache && cache->covers(step)) {
+      const Array prompted = denoise_(prompted_only, latents, timestep, step);
+      return guidance_(cache->unprompted(prompted, step), prompted);
+    }
+    const auto [unprompted, prompted] =
+        halves(denoise_(conditioning, concatenate(std::array{latents, latents}), timestep, step));
+    if (cache) cache->keep(unprompted, prompted);
+    return guidance_(unprompted, prompted);
+  };
+  Index step = 0;
   const auto denoise = [&](const Array& latents, float timestep) {
-    conditioning["noisy_latents"] = concatenate(std::vector(copies, latents));
-    conditioning["timesteps"] = Array::of({rows}, std::vector(rows, timestep));
-    const PassTimer timer;
-    const Array predictions = denoise_(conditioning).at("prediction").reshape({copies, latents.size()});
-    timer.record("denoise", denoise_.flops());
+    const Array prediction = guided(latents, timestep, step++);
     evaluated();
-    const auto copy = [&](Index i) { return predictions.row(i).reshape(latents.shape()); };
-    return guidance_.active() ? guidance_(copy(0), copy(1)) : copy(0);
+    return prediction;
   };
   return sampler_.run(denoise, noise);
 }

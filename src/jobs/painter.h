@@ -3,6 +3,7 @@
 #include "diffusion/guidance.h"
 #include "diffusion/sampler.h"
 #include "jobs/encoders.h"
+#include "jobs/step_denoiser.h"
 
 namespace brume {
 
@@ -25,7 +26,7 @@ class Painter {
 
   // The final latents for a batch of noise. `evaluated` is called after each evaluation of the denoiser.
   [[nodiscard]] Array sample(
-      Arrays conditioning, const Array& noise, const std::function<void()>& evaluated = [] {});
+      const Arrays& conditioning, const Array& noise, const std::function<void()>& evaluated = [] {});
 
   [[nodiscard]] Array decode(const Array& latents, std::optional<Index> tile = {});  // of one picture
 
@@ -46,6 +47,7 @@ class Painter {
   const Options* options_;
   Extent extent_;
   std::optional<Array> first_frame_;
+  std::optional<Array> control_;  // the picture that a ControlNet follows
   Index batch_size_;
   Shape latent_shape_;
   Sampler sampler_;
@@ -53,7 +55,7 @@ class Painter {
   TextEncoders text_;
   std::unique_ptr<Autoencoder> encoder_;
   std::unique_ptr<Autoencoder> decoder_;
-  Compiled denoise_;
+  StepDenoiser denoise_;
 };
 
 }  // namespace brume

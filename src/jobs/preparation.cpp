@@ -1,7 +1,9 @@
 #include "jobs/preparation.h"
 
 #include <algorithm>
+#include <mutex>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "data/bad_samples.h"
 
@@ -60,14 +62,15 @@ Batching Preparation::batching(Index passes, Index rows) const {
 void Preparation::check_record(const Item& item) const {
   const auto [height, width] = item.bucket().size;
   const Extent frame = layout_->frame();
-  // MaxDiffusion trains on clips at whatever size they were encoded, so only a size that was asked for
-  // counts.
+  // MaxDiffusion trains on clips at whatever size they were encoded, and its recipes ask for another.
   if (layout_->clips()) {
     const bool is_sized =
         options_->given("height") || options_->given("width") || options_->given("resolution");
-    if (!options_->aspect_buckets && is_sized && item.bucket().size != frame.size)
-      fail<InputError>("It was encoded at {0} x {1} pixels, and not {2} x {3}. Set width={0} height={1}.",
-                       width, height, frame.size.width, frame.size.height);
+    if (static std::once_flag once; !options_->aspect_buckets && is_sized && item.bucket().size != frame.size)
+      std::call_once(once, [&] {
+        log::warn("{} was encoded at {} x {} pixels, and trains at that size, not at {} x {}.", item.source,
+                  width, height, frame.size.width, frame.size.height);
+      });
     if (options_->given("num_frames") && item.frames > frame.frames)
       fail<InputError>("It was encoded with {0} frames, and num_frames is {1}. Set num_frames={0}.",
                        item.frames, frame.frames);

@@ -110,9 +110,9 @@ class RecordMaker {
 };
 
 // One reading of the dataset. Records that are only divided anew need no model, so it is opened on demand.
-class Pass {
+class DataPass {
  public:
-  Pass(Options options, const std::function<RecordMaker&()>& open_maker)
+  DataPass(Options options, const std::function<RecordMaker&()>& open_maker)
       : options_(std::move(options)), source_(options_, [&] { return open_maker().batching().clips; }) {
     source_.report_skipped();
     if (holds_encodings()) return;
@@ -179,12 +179,12 @@ void preprocess(const Options& options) {
   const auto open_maker = [&] -> RecordMaker& { return maker ? *maker : maker.emplace(adapted); };
   const Path& folder = *options.tfrecords_dir;
   if (!options.split_eval && !options.enable_eval_timesteps) {
-    Pass(adapted, open_maker).write(folder);
+    DataPass(adapted, open_maker).write(folder);
     return;
   }
 
   // Every host finds the same set, and the first one writes it.
-  Pass evaluation(in_plain_order(adapted), open_maker);
+  DataPass evaluation(in_plain_order(adapted), open_maker);
   const HeldOut held_out(*evaluation.feed(), options.num_eval_samples, options.timesteps_list);
   if (options.split_eval && !held_out.leaves_others())
     fail<InputError>(
@@ -193,7 +193,7 @@ void preprocess(const Options& options) {
         held_out.size(), options.num_eval_samples);
   if (options.data_host_index == 0)
     evaluation.write(options.split_eval ? folder / "eval_timesteps" : folder, &held_out);
-  if (options.split_eval) Pass(adapted, open_maker).write(folder / "train", nullptr, &held_out);
+  if (options.split_eval) DataPass(adapted, open_maker).write(folder / "train", nullptr, &held_out);
 }
 
 }  // namespace brume

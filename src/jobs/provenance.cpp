@@ -13,13 +13,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kFormatVersion = 1;  // of checkpoints and of brume.json
-constexpr Index kLargestRecord = 1 << 20;
+constexpr Index kProvenanceVersion = 1;  // of checkpoints and of brume.json
+constexpr Index kLargestProvenance = 1 << 20;
 
 Options with_weights_renamed(Options options, const std::function<std::string(const std::string&)>& rename) {
   options.pretrained_model_name_or_path = rename(options.pretrained_model_name_or_path);
-  for (auto* name : {&options.base_model, &options.vae, &options.unet_checkpoint, &options.lightning_repo,
-                     &options.lora_init})
+  for (auto* name : {&options.base_model, &options.vae, &options.unet_checkpoint, &options.text_encoder,
+                     &options.text_encoder_2, &options.lightning_repo, &options.lora_init})
     *name = name->transform(rename);
   std::vector<LoraChoice> loras = parse_lora_list(options.lora.value_or(""));
   for (LoraChoice& choice : loras) choice.file = rename(choice.file);
@@ -55,7 +55,7 @@ void Provenance::write(const Path& folder) const {
     found[name] = place_of(name);
     return name;
   });
-  Json record{{"format_version", kFormatVersion},
+  Json record{{"format_version", kProvenanceVersion},
               {"steps", steps},
               {"samples", samples},
               {"batch", batch},
@@ -73,14 +73,14 @@ std::optional<Provenance> Provenance::read(const Path& folder, const Storage& st
   const Path file = folder / kProvenanceFile;
   const std::optional<FileInfo> found = storage.find(file);
   if (!found) return std::nullopt;
-  const Json record = parse_json(storage.read(*found, kLargestRecord), file.string());
+  const Json record = parse_json(storage.read(*found, kLargestProvenance), file.string());
   const auto count = [&](const char* key) {
     const Json value = record.is_object() ? record.value(key, Json(0U)) : Json();
     if (!value.is_number_integer() || value.get<Index>() < 0)
       fail<InputError>("{} is damaged: its {} is not a count.", file.string(), key);
     return value.get<Index>();
   };
-  if (const Index version = count("format_version"); version > kFormatVersion)
+  if (const Index version = count("format_version"); version > kProvenanceVersion)
     fail<InputError>("{}: format_version is {}, but this Brume is too old to read that. Update it.",
                      file.string(), version);
   Provenance provenance{count("steps"), count("samples"), count("batch"),
@@ -91,7 +91,7 @@ std::optional<Provenance> Provenance::read(const Path& folder, const Storage& st
   for (const Json places = record.value("places", Json()); const auto& [name, place] : places.items())
     if (place.is_string()) provenance.places[name] = place;
   if (const std::optional<FileInfo> position = storage.find(folder / kPositionFile))
-    provenance.data_position = storage.read(*position, kLargestRecord);
+    provenance.data_position = storage.read(*position, kLargestProvenance);
   return provenance;
 }
 
@@ -109,7 +109,7 @@ bool Provenance::kept(std::string_view key, const Options& now) const {
 bool Provenance::has_same_task(const Provenance& now) const {
   const auto is_of_optimizer = [](const OptionChange& change) {
     return std::ranges::any_of(
-        std::array{"learning_rate", "lr_schedule", "warmup", "adam", "max_grad_norm", "max_train_steps",
+        std::array{"learning_rate", "lr_schedule", "warmup", "adam", "max_grad_", "max_train_steps",
                    "num_train_epochs", "batch_size", "accumulation", "seed"},
         [&](const char* part) { return change.key.contains(part); });
   };

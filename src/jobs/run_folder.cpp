@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "cluster/cluster.h"
+#include "formats/orbax/checkpoint.h"
 #include "jobs/provenance.h"
 #include "monitor/metrics.h"
 #include "monitor/report.h"
@@ -161,6 +162,10 @@ std::vector<Index> RunFolder::checkpoints() const {
   for (const auto& entry : fs::directory_iterator(path_ / "checkpoints", none_yet))
     names.insert(entry.path().filename());
   return numbers_among(names);
+}
+
+std::optional<Path> RunFolder::maxdiffusions_checkpoint() const {
+  return orbax::newest_step(storage_, path_ / "checkpoints");
 }
 
 void RunFolder::keep_checkpoints(Index count, std::optional<Index> also) const {

@@ -36,6 +36,8 @@ class RunFolder {
   [[nodiscard]] Path unfinished_checkpoint(Index steps) const;               // where its files are gathered
   [[nodiscard]] std::vector<Index> checkpoints() const;                      // the whole ones, oldest first
   void keep_checkpoints(Index count, std::optional<Index> also = {}) const;  // the newest
+  [[nodiscard]] std::optional<Path> maxdiffusions_checkpoint()
+      const;                          // the newest, if that program made the run
   void set_aside(Index steps) const;  // so that it no longer counts as a checkpoint
 
   // Where to write config.yml, the metrics files, the journal, the report and the log after claim(). They

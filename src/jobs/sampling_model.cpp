@@ -1,6 +1,7 @@
 #include "jobs/sampling_model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -41,6 +42,13 @@ bool is_own_lora(const std::string& name, const RunFolder& run) {
 
 SamplingModel::SamplingModel(const Options& options) {
   const RunFolder run(options);
+  if (const std::optional<Path> foreign = run.maxdiffusions_checkpoint()) {
+    Options from_it = options;
+    from_it.base_model = std::exchange(from_it.pretrained_model_name_or_path, *foreign);
+    from_it.unet_checkpoint.reset();  // which training started from
+    family_ = open_family(open_pretrained(from_it), from_it, Purpose::Sampling);
+    return;
+  }
   if (const std::optional<Path> folder = TrainedWeights::newest_in(run)) {
     TrainedWeights& trained = trained_.emplace(*folder, options.hf_access_token);
     if (belongs(trained.provenance(), options)) {
@@ -74,17 +82,20 @@ void SamplingModel::open_trained(TrainedWeights& trained, Options options) {
     std::erase_if(loras, [&](const LoraChoice& old) { return old.file == place_of(choice.file); });
   loras.append_range(named);
   options.lora = write_lora_list(loras);
-  // The UNet that training started from must not replace the one that it made.
-  if (trained.provenance().kept("unet_checkpoint", options)) options.unet_checkpoint.reset();
+  // The parts that training started from must not replace those that it made.
+  for (auto [key, part] : {std::pair{"unet_checkpoint", &options.unet_checkpoint},
+                           {"text_encoder", &options.text_encoder},
+                           {"text_encoder_2", &options.text_encoder_2}})
+    if (trained.provenance().kept(key, options)) part->reset();
   if (options.lightning_ckpt == before.lightning_ckpt) options.lightning_ckpt.reset();
   if (!before.trains_lora() && (options.unet_checkpoint || options.lightning_ckpt))
-    log::warn("The UNet that the options name takes the place of the one that this run trained.");
+    log::warn("The denoiser that the options name takes the place of the one that this run trained.");
   family_ = open_family(with_replacements(trained.model(), options), options, Purpose::Sampling);
 
   const auto is_own = [&](const LoraChoice& choice) { return is_own_lora(choice.file, RunFolder(options)); };
   if (const std::optional<StoredTensors> own = trained.lora(); own && std::ranges::none_of(named, is_own)) {
     log::info("Applying the run's LoRA to {}", before.pretrained_model_name_or_path);
-    family_->apply_lora(read_lora(*own, family_->shapes()), 1);
+    family_->apply_lora(*own, 1);
   }
 }
 

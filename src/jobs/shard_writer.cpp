@@ -11,7 +11,7 @@
 namespace brume {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kProgressVersion = 1;
 constexpr Index kRecordsPerShard = 1000;
 constexpr Index kRecordsBetweenReports = 100;
 
@@ -33,7 +33,7 @@ ShardWriter::ShardWriter(Storage storage, std::string folder, const Options& opt
   bool is_ours = false;
   if (storage_.find(progress_file_)) {
     const Json saved = parse_json(storage_.read(progress_file_, kLargestRecord), progress_file_);
-    is_ours = saved.value("format_version", 0) == kFormatVersion && saved.value("work", "") == work_;
+    is_ours = saved.value("format_version", 0) == kProgressVersion && saved.value("work", "") == work_;
     if (is_ours) {
       progress_ = {saved.at("shards"), saved.at("records"), saved.at("steps"), saved.at("position"),
                    saved.at("finished")};
@@ -58,7 +58,7 @@ std::string ShardWriter::shard_name(Index number) const {
 }
 
 void ShardWriter::save_progress() const {
-  storage_.write(progress_file_, Json{{"format_version", kFormatVersion},
+  storage_.write(progress_file_, Json{{"format_version", kProgressVersion},
                                       {"work", work_},
                                       {"shards", progress_.shards},
                                       {"records", progress_.records},

@@ -46,7 +46,7 @@ class Trainer {
     run_.claim(*cluster_);
     log::also_to(run_.log());
     std::optional<Checkpoint> checkpoint = find_checkpoint();
-    if (cluster_->leads()) write_file(run_.local() / "config.yml", to_yaml(setup_->recorded_options()));
+    if (cluster_->leads()) record_options();
     History start = outline();
     start.changes_task = checkpoint && !checkpoint->provenance().has_same_task(provenance());
     monitor_ = std::make_unique<Monitor>(run_, options_, cluster_->rank(), start);
@@ -66,6 +66,13 @@ class Trainer {
 
  private:
   [[nodiscard]] bool goes_on() const { return done_ < total_ && !stopping_.stops(); }
+
+  void record_options() const {
+    const std::string yaml = to_yaml(setup_->recorded_options());
+    write_file(run_.local() / "config.yml", yaml);
+    if (const std::optional<Path>& second = options_.base_output_directory)
+      run_.storage().write(*second / options_.run_name / "config.yml", yaml);
+  }
 
   std::optional<Checkpoint> find_checkpoint() {
     std::optional<Checkpoint> checkpoint =
@@ -148,7 +155,7 @@ class Trainer {
     if (all_succeed([&] { passes = batches_.next(devices_are_busy); }) && all_succeed(compile_bucket))
       return passes;
     catch_up();
-    save_checkpoint(position);
+    save_checkpoint(position, Occasion::Interruption);
     saver_->wait();
     log::info("Stopped after {} of {} steps. Once that is mended, the same command continues.", done_,
               total_);
@@ -229,7 +236,7 @@ class Trainer {
       if (pauses || done_ == total_ || step.gradient_norm.has_arrived()) catch_up();
 
       if (signal != 0) {
-        save_checkpoint(batches_.position());
+        save_checkpoint(batches_.position(), Occasion::Interruption);
         saver_->wait();
         profiler.finish(done_);
         throw StoppedError(
@@ -241,7 +248,8 @@ class Trainer {
           (is_due(options_.sample_every) ||
            (is_due(options_.eval_every) && options_.enable_generate_video_for_eval)))
         with_result_weights("drawing previews", [&] { draw_previews(done_); });
-      if (stopping_.is_best(done_) || (is_sound && saves)) save_checkpoint(batches_.position());
+      if (stopping_.is_best(done_) || (is_sound && saves))
+        save_checkpoint(batches_.position(), Occasion::Planned);
     }
     profiler.finish(done_);
   }
@@ -289,7 +297,7 @@ class Trainer {
     const Index in_a_row = failed_in_a_row_;
     if (in_a_row < kMostFailedSteps && failed_step + 1 < total_) return;
     if (in_a_row == 1) {
-      save_checkpoint(batches_.position());
+      save_checkpoint(batches_.position(), Occasion::Interruption);
       saver_->wait();
     }
     fail<DivergedError>(
@@ -315,11 +323,15 @@ class Trainer {
            std::chrono::duration<double, std::ratio<60>>(options_.checkpoint_minutes);
   }
 
-  void save_checkpoint(const std::string& data_position) {
+  enum class Occasion : std::uint8_t { Planned, Interruption };
+
+  void save_checkpoint(const std::string& data_position, Occasion occasion) {
     if (saved_ == done_) return;
     Provenance now = provenance();
     now.data_position = data_position;
-    saver_->start_checkpoint(now, optimizer().state());
+    now.options.save_optimizer =
+        options_.save_optimizer || options_.ema_decay || occasion == Occasion::Interruption;
+    saver_->start_checkpoint(now, now.options.save_optimizer ? optimizer().state() : optimizer().weights());
     saved_ = done_;
     saved_at_ = Clock::now();
   }
@@ -337,7 +349,7 @@ class Trainer {
   }
 
   void finish() {
-    if (saves_at_end(options_, done_)) save_checkpoint(batches_.position());
+    if (saves_at_end(options_, done_)) save_checkpoint(batches_.position(), Occasion::Planned);
     saver_->wait();
     optimizer().finish();
     if (stopping_.best() && !stopping_.is_best(done_)) load_best_weights();

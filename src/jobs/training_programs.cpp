@@ -25,6 +25,7 @@ OptimizerSettings optimizer_settings(const Options& options) {
           .epsilon = options.adam_eps,
           .weight_decay = options.adam_weight_decay,
           .max_grad_norm = options.max_grad_norm > 0 ? std::optional(options.max_grad_norm) : std::nullopt,
+          .max_grad_value = options.max_grad_value,
           .ema_decay = options.ema_decay,
           .accumulates = options.gradient_accumulation_steps > 1,
           .seed = static_cast<std::uint64_t>(options.seed)};
@@ -76,12 +77,10 @@ std::set<Index> head_counts(const Family& family) {
 }
 
 // Evaluation and previews trace the same layers, and are to show the model as it will be used.
-TrainStep::Model with_float8(Family& family, TrainStep::Model model) {
+TrainStep::Model while_learning(Family& family, TrainStep::Model model) {
   return [&family, model = std::move(model)](const NamedTensors& inputs) {
-    family.set_float8(true);
-    NamedTensors results = model(inputs);
-    family.set_float8(false);
-    return results;
+    const Family::Learning learning(family);
+    return model(inputs);
   };
 }
 
@@ -131,9 +130,7 @@ std::unique_ptr<TrainStep> TrainingPrograms::step_by(const MemoryPlan& plan) {
   family_->set_streamed([](const Component& component) { return component.role == Role::Denoiser; },
                         plan.streams_denoiser);
   offload_encoders(engine_->local(), *family_, plan.offloads_encoders);
-  TrainStep::Model model = predictor(*family_, options_->train_text_encoder);
-  if (options_->quantization == Options::Quantization::Float8)
-    model = with_float8(*family_, std::move(model));
+  TrainStep::Model model = while_learning(*family_, predictor(*family_, options_->train_text_encoder));
   return std::make_unique<TrainStep>(*engine_, optimizer_, std::move(model),
                                      options_->gradient_accumulation_steps, plan.policy(*options_));
 }

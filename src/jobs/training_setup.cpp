@@ -135,6 +135,12 @@ void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
   const RunFolder& run = site_->run;
   const bool remote = is_remote(run.path().native());
   const bool is_readable = problems.attempt("output", [&] {
+    if (const std::optional<Path> foreign = run.maxdiffusions_checkpoint())
+      fail<InputError>(
+          "{} is a run of MaxDiffusion, which Brume leaves as it is. To go on from its weights, choose "
+          "another "
+          "run_name and set pretrained_model_name_or_path={}.",
+          run.path().string(), foreign->string());
     if (const std::vector<Index> steps = run.checkpoints(); !steps.empty()) saved_steps = steps.back();
   });
   if (is_readable && batches && total_steps > 0 && site_->has_hardware) {
@@ -150,6 +156,8 @@ void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
     problems.attempt("output", [&] { require_writable(run.storage(), address, key); });
   };
   if (is_readable) require(remote ? run.path() : run.path() / "checkpoints/0", "output_dir");
+  if (options.base_output_directory)
+    require(*options.base_output_directory / options.run_name / "config.yml", "base_output_directory");
   if (options.dump_dir) require(*options.dump_dir / "step-0.json", "dump_dir");
   if (std::error_code absent;
       options.metrics_file && !std::filesystem::is_other(*options.metrics_file, absent))

@@ -18,10 +18,13 @@ T pop(std::vector<T>& stack) {
 UNet::UNet(const Scope& root, const UNetConfig& config)
     : config_(config),
       time_embedding_{root / "time_embedding", config.levels[0].width, config.resnet.time_width},
-      conv_in_(root / "conv_in", config.in_channels, config.levels[0].width, kSameSize),
-      conv_norm_out_(root / "conv_norm_out", config.levels[0].width, config.resnet.groups,
-                     config.resnet.epsilon),
-      conv_out_(root / "conv_out", config.levels[0].width, config.out_channels, kSameSize) {
+      conv_in_(root / "conv_in", config.in_channels, config.levels[0].width, kSameSize) {
+  const bool is_whole = config.kind == UNetConfig::Kind::Whole;
+  if (is_whole) {
+    conv_norm_out_.emplace(root / "conv_norm_out", config.levels[0].width, config.resnet.groups,
+                           config.resnet.epsilon);
+    conv_out_.emplace(root / "conv_out", config.levels[0].width, config.out_channels, kSameSize);
+  }
   if (config.addition)
     add_embedding_.emplace(root / "add_embedding", config.addition->width, config.resnet.time_width);
   const Index last = std::ssize(config.levels) - 1;
@@ -40,6 +43,8 @@ UNet::UNet(const Scope& root, const UNetConfig& config)
   if (config.has_middle)
     for (const Index j : {0, 1})
       middle_.push_back(make_stage(root / "mid_block", j, width, config.levels.back(), j == 0));
+  skip_widths_ = skips;
+  if (!is_whole) return;
   for (const auto [i, level] : std::views::enumerate(std::views::reverse(config.levels))) {
     const Scope at = root / "up_blocks" / i;
     Level& block = up_.emplace_back();
@@ -61,22 +66,30 @@ Tensor UNet::Stage::operator()(Tensor x, Tensor time, Tensor text) const {
   return transformer ? (*transformer)(x, text) : x;
 }
 
-Tensor UNet::operator()(Tensor x, Tensor timesteps, Tensor text, Tensor pooled_text, Tensor time_ids) const {
-  Tensor time = time_embedding_(config_.time_waves(timesteps).to(x.dtype()));
+UNet::Features UNet::down(const Inputs& in, Tensor hint) const {
+  const DType dtype = in.latents.dtype();
+  Tensor time = time_embedding_(config_.time_waves(in.timesteps).to(dtype));
   if (add_embedding_)
-    time =
-        time + (*add_embedding_)(concat({pooled_text, config_.addition->waves(time_ids).to(x.dtype())}, -1));
-  Tensors skips{x = conv_in_(x)};
+    time = time +
+           (*add_embedding_)(concat({in.pooled_text, config_.addition->waves(in.time_ids).to(dtype)}, -1));
+  Tensor x = conv_in_(in.latents);
+  if (hint) x = x + hint;
+  Tensors skips{x};
   for (const Level& level : down_) {
-    for (const Stage& stage : level.stages) skips.push_back(x = stage(x, time, text));
+    for (const Stage& stage : level.stages) skips.push_back(x = stage(x, time, in.text));
     if (level.resampler) skips.push_back(x = (*level.resampler)(x));
   }
-  for (const Stage& stage : middle_) x = stage(x, time, text);
+  for (const Stage& stage : middle_) x = stage(x, time, in.text);
+  return {skips, x, time};
+}
+
+Tensor UNet::up(Features features, Tensor text) const {
+  auto& [skips, x, time] = features;
   for (const Level& level : up_) {
     for (const Stage& stage : level.stages) x = stage(concat({x, pop(skips)}, -1), time, text);
     if (level.resampler) x = (*level.resampler)(upsample(x, skips.back().dim(1), skips.back().dim(2)));
   }
-  return conv_out_(silu(conv_norm_out_(x)));
+  return conv_out_.value()(silu(conv_norm_out_.value()(x)));
 }
 
 }  // namespace brume

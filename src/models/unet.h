@@ -9,12 +9,28 @@ class UNet {
  public:
   UNet(const Scope& root, const UNetConfig& config);
 
-  // x: [batch, height, width, channels] of any size, timesteps: F32 [batch], text: [batch, tokens,
-  // text_width]. With an addition, also pooled_text: [batch, width] and time_ids: F32 [batch, 6]
-  Tensor operator()(Tensor x, Tensor timesteps, Tensor text, Tensor pooled_text = {},
-                    Tensor time_ids = {}) const;
+  struct Inputs {
+    Tensor latents;      // [batch, height, width, channels], of any size
+    Tensor timesteps;    // F32 [batch]
+    Tensor text;         // [batch, tokens, text_width]
+    Tensor pooled_text;  // [batch, width], with an addition
+    Tensor time_ids;     // F32 [batch, 6], likewise
+  };
+
+  // What the way down and the middle leave for the way up.
+  struct Features {
+    Tensors skips;
+    Tensor middle;
+    Tensor time;
+  };
+
+  Tensor operator()(const Inputs& in) const { return up(down(in), in.text); }
+  [[nodiscard]] Features down(const Inputs& in,
+                              Tensor hint = {}) const;  // which adds to the first convolution's result
+  [[nodiscard]] Tensor up(Features features, Tensor text) const;
 
   [[nodiscard]] const UNetConfig& config() const { return config_; }
+  [[nodiscard]] const Shape& skip_widths() const { return skip_widths_; }
 
  private:
   struct Stage {
@@ -39,8 +55,9 @@ class UNet {
   std::vector<Level> down_;
   std::vector<Stage> middle_;
   std::vector<Level> up_;
-  GroupNorm conv_norm_out_;
-  Conv2d conv_out_;
+  std::optional<GroupNorm> conv_norm_out_;
+  std::optional<Conv2d> conv_out_;
+  Shape skip_widths_;
 };
 
 }  // namespace brume

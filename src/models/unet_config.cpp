@@ -6,8 +6,8 @@
 namespace brume {
 namespace {
 
-void refuse_other_architectures(const ModelConfig& file) {
-  file.require({{"_class_name", R"("UNet2DConditionModel")"},
+void refuse_other_architectures(const ModelConfig& file, bool is_whole) {
+  file.require({{"_class_name", is_whole ? R"("UNet2DConditionModel")" : R"("ControlNetModel")"},
                 {"act_fn", R"("silu")"},
                 {"attention_type", R"("default")"},
                 {"center_input_sample", "false"},
@@ -48,19 +48,22 @@ std::vector<Index> read_blocks(const ModelConfig& file, std::string_view key,
 
 }  // namespace
 
-UNetConfig::UNetConfig(const ModelConfig& file)
-    : in_channels(file.integer("in_channels", 4)),
+UNetConfig::UNetConfig(const ModelConfig& file, Kind of_kind)
+    : kind(of_kind),
+      in_channels(file.integer("in_channels", 4)),
       out_channels(file.integer("out_channels", 4)),
       text_width(file.integer("cross_attention_dim", 1280)),
       has_middle(!file.is_null("mid_block_type")),
       time_waves{0, file.flag("flip_sin_to_cos", true), file.number("freq_shift", 0)} {
-  refuse_other_architectures(file);
+  const bool is_whole = kind == Kind::Whole;
+  refuse_other_architectures(file, is_whole);
   const std::vector<Index> widths = file.integers("block_out_channels", {320, 640, 1280, 1280});
   const std::size_t count = widths.size();
   const auto down =
       read_blocks(file, "down_block_types", {"DownBlock2D", "CrossAttnDownBlock2D"}, {1, 1, 1, 0}, count);
   const auto up =
-      read_blocks(file, "up_block_types", {"UpBlock2D", "CrossAttnUpBlock2D"}, {0, 1, 1, 1}, count);
+      is_whole ? read_blocks(file, "up_block_types", {"UpBlock2D", "CrossAttnUpBlock2D"}, {0, 1, 1, 1}, count)
+               : std::vector<Index>(count);
   const auto layers = file.each("layers_per_block", count, 2, ModelConfig::kDepth);
   const auto depths = file.each("transformer_layers_per_block", count, 1, ModelConfig::kDepth);
   const auto heads =

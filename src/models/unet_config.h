@@ -11,7 +11,9 @@ namespace brume {
 
 // The settings of diffusers' UNet2DConditionModel. Those that are not implemented are refused.
 struct UNetConfig {
-  explicit UNetConfig(const ModelConfig& file);
+  enum class Kind : std::uint8_t { Whole, ControlNet };  // the second has only the way down and the middle
+
+  explicit UNetConfig(const ModelConfig& file, Kind of_kind = Kind::Whole);
 
   struct Level {
     Index width, layers;
@@ -19,6 +21,7 @@ struct UNetConfig {
     TransformerSpec transformer;
   };
 
+  Kind kind;
   Index in_channels, out_channels, text_width;
   std::vector<Level> levels;  // from the largest picture to the smallest
   ResnetSpec resnet{};

@@ -47,16 +47,21 @@ Tensor Block::cross_attention(Tensor x, const Conditions& given) const {
   return attn2.to_out(image ? from_text + (*image)(q, given.image) : from_text);
 }
 
-Tensor Block::feed_forward(Tensor x) const { return ff_out(label(tanh_gelu(ff_in(x)), "ffn_activation")); }
+Tensor Block::feed_forward(Tensor x, const Dropout& dropout) const {
+  return ff_out(dropout(label(tanh_gelu(ff_in(x)), "ffn_activation")));
+}
 
 Tensor Block::operator()(Tensor x, const Conditions& given) const {
   const auto block = at.block(x);
   const DType dtype = x.dtype();
   const Tensors m = modulation(given.time);
   x = annotate(x, {"batch", "tokens", ""});
-  x = (x + m[2] * self_attention(modulated_norm(x, m[0], m[1], spec.epsilon), given.turns)).to(dtype);
-  x = x + cross_attention(norm2 ? (*norm2)(x) : x, given);
-  return (x + m[5] * feed_forward(modulated_norm(x, m[3], m[4], spec.epsilon))).to(dtype);
+  x = (x +
+       m[2] * given.dropout.fork(0)(self_attention(modulated_norm(x, m[0], m[1], spec.epsilon), given.turns)))
+          .to(dtype);
+  x = x + given.dropout.fork(1)(cross_attention(norm2 ? (*norm2)(x) : x, given));
+  return (x + m[5] * feed_forward(modulated_norm(x, m[3], m[4], spec.epsilon), given.dropout.fork(2)))
+      .to(dtype);
 }
 
 }  // namespace brume::wan

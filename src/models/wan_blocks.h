@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "nn/dropout.h"
 #include "nn/layers.h"
 
 // The blocks of Wan's transformer. Throughout, tokens are [batch, tokens, width].
@@ -23,6 +24,7 @@ struct Conditions {
   Tensor turns;  // of the video's tokens
   Tensor text;
   Tensor image;  // if the model sees one
+  Dropout dropout;
 };
 
 // Shifts, scales and gates: a learnt table plus what the time gives.
@@ -84,7 +86,7 @@ struct Block {
 
   [[nodiscard]] Tensor self_attention(Tensor x, Tensor turns) const;
   [[nodiscard]] Tensor cross_attention(Tensor x, const Conditions& given) const;
-  [[nodiscard]] Tensor feed_forward(Tensor x) const;
+  [[nodiscard]] Tensor feed_forward(Tensor x, const Dropout& dropout) const;
 };
 
 }  // namespace brume::wan

@@ -55,19 +55,26 @@ Transformer::Transformer(const Scope& root, const Config& config)
   for (Index i = 0; i < config.blocks; ++i) blocks_.push_back({root / "blocks" / i, config.block});
 }
 
-Tensor Transformer::operator()(const Inputs& in) const {
+Tensor Transformer::operator()(const Inputs& in, const Detour& detour) const {
   const Shape& patch = config_.patch;
   const Index batch = in.latents.dim(0);
   Tensor x = patch_embedding_.of_patches(in.latents);
   const Shape grid{x.dim(1), x.dim(2), x.dim(3)};
   const Tensor time = time_embedder_(Sinusoids{config_.wave_width}(in.timesteps));
-  const Conditions given{.time = time_proj_(silu(time).to(x.dtype())).to(DType::F32),
-                         .turns = rotary_turns(x.graph(), grid, rotary_widths(config_.block.head_width)),
-                         .text = text_embedder_(in.text),
-                         .image = image_embedder_ ? (*image_embedder_)(in.image) : Tensor{}};
+  Conditions given{.time = time_proj_(silu(time).to(x.dtype())).to(DType::F32),
+                   .turns = rotary_turns(x.graph(), grid, rotary_widths(config_.block.head_width)),
+                   .text = text_embedder_(in.text),
+                   .image = image_embedder_ ? (*image_embedder_)(in.image) : Tensor{}};
 
   x = x.reshape({batch, -1, config_.block.width});
-  for (const Block& block : blocks_) x = block(x, given);
+  const auto through_blocks = [&](Tensor tokens) {
+    for (Index number = 0; const Block& block : blocks_) {
+      given.dropout = in.dropout.fork(number++);
+      tokens = block(tokens, given);
+    }
+    return tokens;
+  };
+  x = detour ? detour(x, through_blocks) : through_blocks(x);
   const Tensors shift_and_scale = modulation_(time);
   x = proj_out_(modulated_norm(x, shift_and_scale[0], shift_and_scale[1], config_.block.epsilon));
 

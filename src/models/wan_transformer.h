@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/model_config.h"
+#include "models/detour.h"
 #include "models/embeddings.h"
 #include "models/wan_blocks.h"
 
@@ -26,10 +27,12 @@ class Transformer {
     Tensor timesteps;  // F32 [batch], from 0 to 1000
     Tensor text;       // [batch, tokens, text_width]
     Tensor image;      // [batch, tokens, image_width], for image-to-video
+    Dropout dropout;
   };
 
   Transformer(const Scope& root, const Config& config);
-  Tensor operator()(const Inputs& in) const;  // -> [batch, frames, height, width, out_channels]
+  // -> [batch, frames, height, width, out_channels]
+  Tensor operator()(const Inputs& in, const Detour& detour = {}) const;
 
   [[nodiscard]] const Config& config() const { return config_; }
 

@@ -13,7 +13,7 @@ namespace brume {
 namespace {
 
 constexpr std::chrono::milliseconds kBetweenLooks{100};
-constexpr double kLongestSilence = 30;  // seconds
+constexpr double kBetweenPulses = 30;  // seconds
 
 // To five digits, which halves the file.
 double shortened(double value) { return std::strtod(std::format("{:.4e}", value).c_str(), nullptr); }
@@ -41,7 +41,7 @@ void Journal::keep_pulse(const std::stop_token& stop) {
     const bool is_new_phase = phase != told.phase && !phase.contains("step ");
     const bool is_news =
         is_new_phase || std::abs(memory - told.memory) > std::max<Index>(told.memory / 20, 1 << 24);
-    if (!is_news && time_now() < told.last_heard + kLongestSilence) continue;
+    if (!is_news && time_now() < told.last_heard + kBetweenPulses) continue;
     told = {.last_heard = time_now(),
             .phase = phase,
             .memory = memory,

@@ -110,6 +110,17 @@ TensorTypes Optimizer::state() const {
   return types;
 }
 
+TensorTypes Optimizer::weights() const {
+  TensorTypes types;
+  for (const Parameter* parameter : parameters_) types[parameter->buffer.name] = parameter->type;
+  return types;
+}
+
+void Optimizer::start_from(const BufferReader& read) {
+  for (const Parameter* parameter : parameters_) parameter->write(*engine_, read(parameter->buffer.name));
+  start();
+}
+
 void Optimizer::start() {
   for (const auto& [buffer, type, copies] : all_state()) {
     if (copies.empty()) {
@@ -142,6 +153,15 @@ TensorType Optimizer::gradient_type(const Parameter& parameter) const {
   return {settings_.accumulates ? DType::F32 : parameter.type.dtype, parameter.type.shape};
 }
 
+Tensor Optimizer::gradient_in(Graph& graph, const Parameter& parameter) const {
+  return graph.input(beside(parameter, kGradientPrefix).buffer, gradient_type(parameter));
+}
+
+Tensor Optimizer::clipped(Tensor gradient) const {
+  const std::optional<double> most = settings_.max_grad_value;
+  return most ? minimum(maximum(gradient, -*most), *most) : gradient;
+}
+
 void Optimizer::add_gradients(Tensor loss) const {
   Graph& graph = loss.graph();
   const Tensor keep = less(0.0, graph.input(kKeep, {}));
@@ -164,13 +184,16 @@ void Optimizer::begin_batch(bool first_of_step) {
 
 void Optimizer::build_scalars(Graph& graph) const {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  Tensors squares;
-  for (const Parameter* parameter : parameters_) {
-    const Tensor gradient =
-        graph.input(beside(*parameter, kGradientPrefix).buffer, gradient_type(*parameter)).to(DType::F32);
-    squares.push_back(sum(gradient * gradient));
-  }
-  const Tensor norm = where(less(graph.input(kLoss, {}), kInfinity), sqrt(total(squares)), kInfinity);
+  const auto norm_of = [&](bool clips) {
+    Tensors squares;
+    for (const Parameter* parameter : parameters_) {
+      const Tensor raw = gradient_in(graph, *parameter);
+      const Tensor gradient = (clips ? clipped(raw) : raw).to(DType::F32);
+      squares.push_back(sum(gradient * gradient));
+    }
+    return where(less(graph.input(kLoss, {}), kInfinity), sqrt(total(squares)), kInfinity);
+  };
+  const Tensor norm = norm_of(false);  // in which no clipping hides an infinity
   graph.output(kNorm, norm);
 
   using enum op::AdamW::Scalar;
@@ -179,8 +202,9 @@ void Optimizer::build_scalars(Graph& graph) const {
   const Tensor steps = (before + 1).to(DType::F32);
   scalars[Apply] = less(norm, kInfinity);
   scalars[Key] = bitcast(before, DType::U32) * 0x9e3779b9U;  // the golden ratio spreads the steps' keys apart
+  const Tensor left = settings_.max_grad_value ? norm_of(true) : norm;
   scalars[GradientScale] =
-      settings_.max_grad_norm ? minimum(*settings_.max_grad_norm / (norm + 1e-6), 1) : graph.fill(1);
+      settings_.max_grad_norm ? minimum(*settings_.max_grad_norm / (left + 1e-6), 1) : graph.fill(1);
   scalars[RootScale] = 1 / sqrt(bias_correction(settings_.beta2, steps));
   // As in diffusers, the average forgets quickly at first: its decay is at most t / (9 + t), and 0 at step 1.
   scalars[AverageRate] =
@@ -202,7 +226,7 @@ void Optimizer::build_update(Graph& graph, const Parameters& model, std::size_t 
   std::vector<Tensors> sums;  // of each kind, from each weight
   for (const Parameter& parameter :
        model.all() | std::views::drop(first) | std::views::take(kWeightsInProgram)) {
-    const Tensor gradient = graph.input(beside(parameter, kGradientPrefix).buffer, gradient_type(parameter));
+    const Tensor gradient = clipped(gradient_in(graph, parameter));
     const Tensors terms = rule_->update(parameter, {settings_, scalars, gradient, state_of(parameter)});
     sums.resize(terms.size());
     for (auto [kind, term] : std::views::zip(sums, terms)) kind.push_back(term);
@@ -242,8 +266,7 @@ Reading Optimizer::largest_gradient() {
     Graph graph(kLargest);
     Tensor largest = graph.fill(0);
     for (const Parameter* parameter : parameters_) {
-      const Tensor gradient =
-          graph.input(beside(*parameter, kGradientPrefix).buffer, gradient_type(*parameter)).to(DType::F32);
+      const Tensor gradient = gradient_in(graph, *parameter).to(DType::F32);
       const Tensor own =
           reduce(Reduction::Max, maximum(gradient, 0.0 - gradient), axis_range(0, gradient.rank()));
       largest = maximum(largest, own.reshape({}));

@@ -18,10 +18,11 @@ struct OptimizerSettings {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0.01;
-  std::optional<double> max_grad_norm;  // over all models together
-  std::optional<double> ema_decay;      // keeps a moving average of the weights, in buffers "ema/<weight's>"
-  bool accumulates = false;             // over several batches a step, so gradients are held in float32
-  std::uint64_t seed = 0;               // of the stochastic rounding
+  std::optional<double> max_grad_norm;   // over all models together
+  std::optional<double> max_grad_value;  // of each element, before that
+  std::optional<double> ema_decay;       // keeps a moving average of the weights, in buffers "ema/<weight's>"
+  bool accumulates = false;              // over several batches a step, so gradients are held in float32
+  std::uint64_t seed = 0;                // of the stochastic rounding
 };
 
 class UpdateRule;
@@ -43,9 +44,10 @@ class Optimizer {
 
   Footprint prepare();  // compiles the update ahead
 
-  // One of these two comes before the first step.
+  // One of these three comes before the first step.
   void start();  // afresh, from the weights that are in the engine
   void resume(const std::function<Array(const std::string&)>& read);  // from each buffer of state()
+  void start_from(const BufferReader& read);                          // afresh, from each buffer of weights()
 
   // Adds the backward pass of `loss` to its graph, with outputs that gather the gradients for update(). The
   // buffer kLoss gathers the loss.
@@ -70,6 +72,7 @@ class Optimizer {
 
   // Every buffer that an exact resume needs, the weights among them, in the resident layout.
   [[nodiscard]] TensorTypes state() const;
+  [[nodiscard]] TensorTypes weights() const;
 
   void swap_averages();  // with the weights, if there are any. A second call undoes it.
 
@@ -80,6 +83,8 @@ class Optimizer {
 
  private:
   [[nodiscard]] TensorType gradient_type(const Parameter& parameter) const;
+  [[nodiscard]] Tensor gradient_in(Graph& graph, const Parameter& parameter) const;
+  [[nodiscard]] Tensor clipped(Tensor gradient) const;  // by value
   [[nodiscard]] std::vector<StateBuffer> state_of(const Parameter& parameter) const;
   [[nodiscard]] std::vector<StateBuffer> all_state() const;
   void build_scalars(Graph& graph) const;

@@ -112,7 +112,8 @@ TEST_F(Video, RecordsTrainAtTheSizeThatTheyWereMadeAt) {
         "dump_dir=seen train_data_dir=" +
         model);
     EXPECT_EQ(tensors("seen/step-0.safetensors").at("latents").shape(), (Shape{1, 3, 3, 4, 6}));
-    EXPECT_TRUE(is_refused("train tiny.yml height=64 train_data_dir=" + model, {"width=48 height=32"}));
+    losses(model + "-tall", "height=64 max_train_steps=1 train_data_dir=" + model);
+    EXPECT_THAT(output_, HasSubstr("encoded at 48 x 32 pixels, and trains at that size"));
   }
   EXPECT_TRUE(is_refused("train tiny.yml train_data_dir=t2v", {"first frame"}));
 }

@@ -42,7 +42,7 @@ TrainingResult train_small_unet(Engine& engine, const TrainingSettings& settings
   const auto predict = [&](const NamedTensors& in) {
     const auto input = [&](const char* name) { return in.at(name).to(settings.activations); };
     return NamedTensors{
-        {"prediction", unet(input("noisy_latents"), in.at("timesteps"), input("text")).to(DType::F32)}};
+        {"prediction", unet({input("noisy_latents"), in.at("timesteps"), input("text")}).to(DType::F32)}};
   };
   TrainStep step(engine, optimizer, predict, 1, settings.remat);
   const Shape text{kBatch, 7, 8};

@@ -22,7 +22,7 @@ TEST(UNet, FollowsAnUnusualConfiguration) {
   Arrays example = SafetensorsFile(fixture("models/reference/variant/example.safetensors")).read_all();
   example["input"] = channels_last(example["input"]);
   const Arrays results = Compiled(*engine, "run", [&](const NamedTensors& in) {
-    return NamedTensors{{"y", unet(in.at("input"), in.at("timesteps"), in.at("text"))}};
+    return NamedTensors{{"y", unet({in.at("input"), in.at("timesteps"), in.at("text")})}};
   })(example);
   EXPECT_LT(relative_error(channels_first(results.at("y")), example["output"]), 1e-4);
 }

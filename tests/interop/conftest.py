@@ -19,9 +19,9 @@ PHOTOGRAPHS = {
 def brume(tmp_path):
     """Runs the program in the test's folder: brume("train", "sd15", key=value)."""
 
-    def run(command, config, **options):
+    def run(*words, **options):
         settings = [f"{key}={value}" for key, value in options.items()]
-        subprocess.run([os.environ["BRUME"], command, config, *settings], cwd=tmp_path, check=True)
+        subprocess.run([os.environ["BRUME"], *words, *settings], cwd=tmp_path, check=True)
 
     return run
 

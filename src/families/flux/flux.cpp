@@ -86,8 +86,8 @@ class Flux final : public ImageFamily {
   }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    return {{"pooled_text", clip_(tokens.at("token_ids"), 0, dtype_).pooled.to(DType::F32)},
-            {"text", t5_(tokens.at("token_ids_2"), dtype_).to(DType::F32)}};
+    return {{"pooled_text", clip_(tokens.at("token_ids"), 0, text_dtype_).pooled.to(DType::F32)},
+            {"text", t5_(tokens.at("token_ids_2"), text_dtype_).to(DType::F32)}};
   }
 
   [[nodiscard]] Arrays condition(const Geometry& /*geometry*/, double guidance) const override {

@@ -1,26 +1,21 @@
 #include "families/sd/stable_diffusion.h"
 
-#include "families/image_family.h"
-#include "models/unet.h"
+#include "families/unet_family.h"
 
 namespace brume {
 namespace {
 
-class StableDiffusion final : public ImageFamily {
+class StableDiffusion final : public UNetFamily {
  public:
   StableDiffusion(const StoredModel& model, const Options& options, Purpose purpose)
-      : ImageFamily(model, options, purpose),
-        unet_(add_denoiser("unet"), UNetConfig(model.part("unet").config)),
-        clip_(add_clip("", options.clip_skip)) {
-    add_vae();
-    refuse_options({"lightning_ckpt", "train_guidance_scale", "time_shift", "base_shift", "max_shift"});
+      : UNetFamily(model, options, purpose), clip_(add_clip("", options.clip_skip)) {
+    complete();
+    refuse_options({"lightning_ckpt"});
     // diffusers' pipeline corrects these two in the files of early models.
     if (has_vae()) model_.scheduler = model_.scheduler.with("steps_offset", "1").with("clip_sample", "false");
 
-    const UNetConfig& unet = unet_.config();
+    const UNetConfig& unet = unet_config();
     model.part("unet").config.require({{"addition_embed_type", "null"}});
-    require_channels("unet", "in_channels", unet.in_channels);
-    require_channels("unet", "out_channels", unet.out_channels);
     require_fit(unet.text_width == clip_.encoder.config().width, "unet", "cross_attention_dim",
                 "the text encoder's hidden_size is", clip_.encoder.config().width);
   }
@@ -38,13 +33,8 @@ class StableDiffusion final : public ImageFamily {
   }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    const Tensor states = clip_(tokens.at("token_ids"), options_.clip_skip, dtype_).states;
+    const Tensor states = clip_(tokens.at("token_ids"), options_.clip_skip, text_dtype_).states;
     return {{"text", clip_.encoder.final_norm(states).to(DType::F32)}};
-  }
-
-  [[nodiscard]] Tensor denoise(Tensor noisy_latents, Tensor timesteps,
-                               const NamedTensors& conditioning) const override {
-    return unet_(noisy_latents.to(dtype_), timesteps, conditioning.at("text").to(dtype_)).to(DType::F32);
   }
 
   [[nodiscard]] Arrays to_record(const Arrays& sample) const override {
@@ -58,7 +48,6 @@ class StableDiffusion final : public ImageFamily {
   }
 
  private:
-  UNet unet_;
   Clip clip_;
 };
 

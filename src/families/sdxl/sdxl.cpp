@@ -2,27 +2,21 @@
 
 #include <array>
 
-#include "families/image_family.h"
-#include "models/unet.h"
+#include "families/unet_family.h"
 
 namespace brume {
 namespace {
 
 constexpr Index kTimeIds = 6;
 
-class Sdxl final : public ImageFamily {
+class Sdxl final : public UNetFamily {
  public:
   Sdxl(const StoredModel& model, const Options& options, Purpose purpose)
-      : ImageFamily(model, options, purpose),
-        unet_(add_denoiser("unet"), UNetConfig(model.part("unet").config)),
+      : UNetFamily(model, options, purpose),
         first_(add_clip("", skipped_)),
         second_(add_clip("_2", skipped_, /*projects=*/true)) {
-    add_vae();
-    refuse_options({"train_guidance_scale", "time_shift", "base_shift", "max_shift"});
-
-    const UNetConfig& unet = unet_.config();
-    require_channels("unet", "in_channels", unet.in_channels);
-    require_channels("unet", "out_channels", unet.out_channels);
+    complete();
+    const UNetConfig& unet = unet_config();
     const Index width = first_.encoder.config().width + second_.encoder.config().width;
     require_fit(unet.text_width == width, "unet", "cross_attention_dim",
                 "the text encoders' hidden sizes add up to", width);
@@ -52,8 +46,8 @@ class Sdxl final : public ImageFamily {
   }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    const Tensor first = first_(tokens.at("token_ids"), skipped_, dtype_).states;
-    const auto [second, pooled] = second_(tokens.at("token_ids_2"), skipped_, dtype_);
+    const Tensor first = first_(tokens.at("token_ids"), skipped_, text_dtype_).states;
+    const auto [second, pooled] = second_(tokens.at("token_ids_2"), skipped_, text_dtype_);
     return {{"text", concat({first, second}, -1).to(DType::F32)}, {"pooled_text", pooled.to(DType::F32)}};
   }
 
@@ -61,13 +55,6 @@ class Sdxl final : public ImageFamily {
     const auto& [original, top, left, framed] = geometry;
     const Shape ids{original.height, original.width, top, left, framed.height, framed.width};
     return {{"time_ids", Array::of({kTimeIds}, ids).to(DType::F32)}};
-  }
-
-  [[nodiscard]] Tensor denoise(Tensor noisy_latents, Tensor timesteps,
-                               const NamedTensors& conditioning) const override {
-    return unet_(noisy_latents.to(dtype_), timesteps, conditioning.at("text").to(dtype_),
-                 conditioning.at("pooled_text").to(dtype_), conditioning.at("time_ids"))
-        .to(DType::F32);
   }
 
   // The moments are an addition to MaxDiffusion's record, whose latents have been drawn once and for all.
@@ -90,7 +77,6 @@ class Sdxl final : public ImageFamily {
 
  private:
   Index skipped_ = options_.clip_skip + 1;  // it never uses the last layer
-  UNet unet_;
   Clip first_;
   Clip second_;
 };

@@ -88,7 +88,8 @@ class Wan final : public Family {
   }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    const Tensor text = t5_(tokens.at("token_ids"), dtype_, tokens.at("token_counts")).to(DType::F32);
+    const Tensor text =
+        t5_(tokens.at("token_ids"), dtype_of(Role::TextEncoder), tokens.at("token_counts")).to(DType::F32);
     if (text.dim(1) == length_) return {{"text", text}};
     const Tensor padding =
         text.graph().fill(0, {DType::F32, {text.dim(0), length_ - text.dim(1), text.dim(2)}});
@@ -105,17 +106,17 @@ class Wan final : public Family {
   }
 
   [[nodiscard]] std::unique_ptr<Autoencoder> autoencoder(Engine& engine) const override {
-    return wan::make_autoencoder(engine, pixels_, dtype_, options_.vae_tile_size);
+    return wan::make_autoencoder(engine, pixels_, dtype_of(Role::ImageEncoder), options_.vae_tile_size);
   }
 
   [[nodiscard]] Tensor denoise(Tensor noisy_latents, Tensor timesteps,
                                const NamedTensors& conditioning) const override {
-    wan::Transformer::Inputs in{noisy_latents.to(dtype_), timesteps, conditioning.at("text").to(dtype_)};
-    if (continues_pictures()) {
-      in.latents = concat({in.latents, conditioning.at("condition").to(dtype_)}, -1);
-      in.image = conditioning.at("image_embeds").to(dtype_);
-    }
-    return transformer_(in).to(DType::F32);
+    return transformer_(inputs_of(noisy_latents, timesteps, conditioning)).to(DType::F32);
+  }
+
+  [[nodiscard]] Tensor denoise_by(const Detour& detour, const NamedTensors& inputs) const override {
+    return transformer_(inputs_of(inputs.at("noisy_latents"), inputs.at("timesteps"), inputs), detour)
+        .to(DType::F32);
   }
 
   // MaxDiffusion has no records for image-to-video, so the last two are an addition.
@@ -141,6 +142,18 @@ class Wan final : public Family {
 
  private:
   [[nodiscard]] bool continues_pictures() const { return transformer_.config().image_width > 0; }
+
+  [[nodiscard]] wan::Transformer::Inputs inputs_of(Tensor noisy_latents, Tensor timesteps,
+                                                   const NamedTensors& conditioning) const {
+    wan::Transformer::Inputs in{noisy_latents.to(dtype_), timesteps, conditioning.at("text").to(dtype_)};
+    if (continues_pictures()) {
+      in.latents = concat({in.latents, conditioning.at("condition").to(dtype_)}, -1);
+      in.image = conditioning.at("image_embeds").to(dtype_);
+    }
+    // A flow's timestep is a random float that depends only on the seed, the step and the place in the batch.
+    if (is_learning_ && options_.dropout > 0) in.dropout = {options_.dropout, bitcast(timesteps, DType::U32)};
+    return in;
+  }
 
   wan::PixelNetworks add_pixel_networks() {
     const wan::VaeConfig config(model_.part("vae").config);
@@ -183,7 +196,7 @@ class Wan final : public Family {
   T5Tokenizer tokenizer_;
   T5Encoder t5_;
   wan::PixelNetworks pixels_;
-  DType dtype_ = options_.activations_dtype;
+  DType dtype_ = dtype_of(Role::Denoiser);
   Index length_ = options_.max_caption_tokens.value_or(512);
 };
 

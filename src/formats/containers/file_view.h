@@ -4,6 +4,10 @@
 
 namespace brume {
 
+// Of a tensor in any kind of file. The first bounds the nesting too.
+inline constexpr std::size_t kLongestName = 1024;
+inline constexpr std::size_t kMostAxes = 16;
+
 // A whole file's bytes, of which only the pages that are touched are read.
 class FileView {
  public:

@@ -11,16 +11,14 @@
 namespace brume {
 namespace {
 
-constexpr std::size_t kLongestName = 1024;  // which bounds the nesting too
-constexpr std::size_t kMostAxes = 16;
 constexpr Index kMostEntries = 200'000;
 constexpr char kArrayExtension = 1;
 constexpr char kScalarExtension = 3;
 constexpr std::string_view kChunkedMarker = "__msgpack_chunked_array__";
 
 // NumPy's names for these are ours.
-constexpr std::array kTypes{DType::F32, DType::BF16, DType::F16, DType::F64, DType::I32,
-                            DType::U32, DType::I64,  DType::U8,  DType::Bool};
+constexpr std::array kNumpyTypes{DType::F32, DType::BF16, DType::F16, DType::F64, DType::I32,
+                                 DType::U32, DType::I64,  DType::U8,  DType::Bool};
 
 struct Piece {
   TensorType type;
@@ -89,8 +87,8 @@ Piece locate(std::string_view packed, const std::string& name, std::string_view 
       msgpack::unpack(packed.data(), packed.size(), in_place, nullptr, limit);
   const auto [shape, type_name, elements] =
       handle.get().as<std::tuple<Shape, std::string, msgpack::type::raw_ref>>();
-  const auto* dtype = std::ranges::find(kTypes, type_name, name_of);
-  if (dtype == kTypes.end()) refuse_element_type(file, name, type_name);
+  const auto* dtype = std::ranges::find(kNumpyTypes, type_name, name_of);
+  if (dtype == kNumpyTypes.end()) refuse_element_type(file, name, type_name);
   const TensorType type{*dtype, shape};
   if (checked_bytes(type) != elements.size)
     damaged_file(file, std::format("the size of tensor {} does not match its shape", name));

@@ -14,8 +14,6 @@ namespace {
 using Kind = Pickle::Kind;
 using Value = Pickle::Value;
 
-constexpr std::size_t kLongestName = 1024;
-constexpr std::size_t kMostAxes = 16;
 constexpr int kMostWrappers = 4;
 constexpr Index kLargestBroadcast = 1 << 20;  // in elements, for a view that has more than its storage
 

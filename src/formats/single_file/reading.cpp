@@ -171,6 +171,10 @@ StoredModel read_model(const StoredTensors& file, const ModelSource& source) {
   return model;
 }
 
+StoredModel base_for(const Networks& networks, const ModelSource& source) {
+  return open_base(source, recognise(networks, source.name), networks);
+}
+
 StoredPart read_part(const StoredTensors& file, const StoredModel& model, const std::string& which) {
   const StoredTensors network = network_in(file, which);
   if (is_of_wan(network.types) != is_wan(kind_of(model)))

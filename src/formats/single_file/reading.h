@@ -9,4 +9,8 @@ namespace brume::single_file {
 [[nodiscard]] StoredPart read_part(const StoredTensors& file, const StoredModel& model,
                                    const std::string& which);
 
+// The model that completes these networks, which are by part and under diffusers' names.
+[[nodiscard]] StoredModel base_for(const std::map<std::string, StoredTensors>& networks,
+                                   const ModelSource& source);
+
 }  // namespace brume::single_file

@@ -11,6 +11,7 @@ namespace brume::wan_folder {
 
 inline constexpr auto kConfig = "config.json";
 inline constexpr auto kTokenizer = "google/umt5-xxl";
+inline constexpr Index kImageWidth = 1280;  // of the only CLIP that the makers' program loads
 
 // The key of config.json under which Brume keeps what a single file has as metadata.
 inline constexpr auto kMetadataKey = "_brume";

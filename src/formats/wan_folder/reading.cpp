@@ -28,7 +28,6 @@ const std::map<std::string, std::string_view> kPublished{
         "hidden_size": 1280, "intermediate_size": 5120, "num_attention_heads": 16, "num_hidden_layers": 32,
         "image_size": 224, "patch_size": 14, "projection_dim": 1024, "hidden_act": "gelu"})"},
 };
-constexpr Index kImageWidth = 1280;
 constexpr std::array<std::string_view, 2> kTasks{"t2v", "i2v"};
 
 ModelConfig published(const std::string& what, const ModelFolder& folder) {

@@ -11,7 +11,7 @@ namespace brume::wan_folder {
 namespace {
 
 constexpr Index kTextLength = 512;
-constexpr Index kImageWidth = 1280;  // of the only CLIP that the makers' program loads
+
 constexpr Index kTextWidth = 1024;
 constexpr Index kTextLayers = 24;
 

@@ -15,8 +15,8 @@ constexpr std::size_t kMostPatterns = 100'000;  // since aliases let a short tex
 
 // Between two lines of three dashes.
 std::string front_matter(std::string_view readme) {
-  if (readme.starts_with(byte_order_mark(Encoding::Utf8)))
-    readme.remove_prefix(byte_order_mark(Encoding::Utf8).size());
+  if (readme.starts_with(byte_order_mark(TextEncoding::Utf8)))
+    readme.remove_prefix(byte_order_mark(TextEncoding::Utf8).size());
   readme.remove_prefix(std::min(readme.find_first_not_of(" \t\r\n"), readme.size()));
   if (!readme.starts_with("---")) return {};
   const std::size_t end = readme.find("\n---");
@@ -46,7 +46,7 @@ void add_patterns(const YAML::Node& node, CardConfig& config) {
   }
 }
 
-std::string name_of(const YAML::Node& config) { return config["config_name"].as<std::string>("default"); }
+std::string config_name(const YAML::Node& config) { return config["config_name"].as<std::string>("default"); }
 
 CardConfig read_config(const YAML::Node& node) {
   CardConfig config{
@@ -77,13 +77,14 @@ std::optional<CardConfig> choose_config(std::string_view readme, const std::stri
   }
   const auto is_marked = [](const YAML::Node& config) { return config["default"].as<bool>(false); };
   auto chosen = name.empty() ? std::ranges::find_if(configs, is_marked) : configs.end();
-  if (chosen == configs.end()) chosen = std::ranges::find(configs, name.empty() ? "default" : name, name_of);
+  if (chosen == configs.end())
+    chosen = std::ranges::find(configs, name.empty() ? "default" : name, config_name);
   if (name.empty() && configs.size() == 1) chosen = configs.begin();
   if (chosen != configs.end()) return read_config(*chosen);
   fail<InputError>(
       "{} has no {}. Choose one of {:.600}.", dataset,
       name.empty() ? "default config" : std::format("config \"{}\"", name),
-      std::format("{:n}", configs | std::views::transform(name_of) | std::ranges::to<std::vector>()));
+      std::format("{:n}", configs | std::views::transform(config_name) | std::ranges::to<std::vector>()));
 } catch (const YAML::Exception& problem) {
   fail<InputError>("The configs in the README.md of {} cannot be read: {:.300}.", dataset, problem.what());
 }

@@ -14,7 +14,7 @@ namespace {
 using Cells = std::vector<std::string>;
 
 constexpr Index kMostLinesAboveHeader = 20;
-constexpr std::size_t kLongestHeader = 1 << 16;
+constexpr std::size_t kLongestHeaderLine = 1 << 16;
 constexpr Index kMostLinesInRow = 1000;
 
 bool is_blank(std::string_view text) {
@@ -51,7 +51,7 @@ Header find_header(TextStream& text, const FileInfo& file, const Columns& column
   Header best;
   int best_rank = 0;
   for (Index index = 0; index <= kMostLinesAboveHeader && text.line(index) != nullptr; ++index) {
-    const std::string_view line = std::string_view(text.line(index)->text).substr(0, kLongestHeader);
+    const std::string_view line = std::string_view(text.line(index)->text).substr(0, kLongestHeaderLine);
     if (is_blank(line)) continue;
     if (const std::size_t at = line.starts_with('"') ? 1 : 0;  // Excel's hint
         line.size() > at + 4 && folded(line.substr(at, 4)) == "sep=") {

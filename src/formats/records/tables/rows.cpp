@@ -100,7 +100,7 @@ Record checked(Record record, const ChosenColumns& chosen) {
   if (record.image.empty())
     return {.problem = chosen.video ? "It has no video or image." : "It has no image."};
   for (const std::string& caption : record.captions)
-    if (!decode_piece(caption, Encoding::Utf8))
+    if (!decode_piece(caption, TextEncoding::Utf8))
       return {.problem = "Its caption is not UTF-8 text, or holds a zero byte."};
   return record;
 }

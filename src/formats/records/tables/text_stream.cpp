@@ -15,7 +15,7 @@ std::size_t find_line_end(std::string_view units) {
 TextStream::TextStream(const Storage& storage, const FileInfo& file)
     : bytes_(storage, file),
       encoding_(encoding_of(bytes_.peek(2))),
-      unit_size_(encoding_ == Encoding::Utf8 ? 1 : 2) {
+      unit_size_(encoding_ == TextEncoding::Utf8 ? 1 : 2) {
   const std::string_view mark = byte_order_mark(encoding_);
   if (bytes_.peek(std::ssize(mark)) == mark) start_ = std::ssize(mark);
   bytes_.seek(start_);
@@ -52,7 +52,7 @@ std::string_view TextStream::peek(Index units) {
   const std::string_view bytes = bytes_.peek(units * unit_size_);
   if (unit_size_ == 1) return bytes;
   constexpr char kNotAscii = '\x80';
-  const std::size_t low = encoding_ == Encoding::Utf16Big ? 1 : 0;
+  const std::size_t low = encoding_ == TextEncoding::Utf16Big ? 1 : 0;
   narrowed_.assign((bytes.size() + 1) / 2, kNotAscii);
   for (std::size_t at = 0; at + 1 < bytes.size(); at += 2)
     if (bytes[at + 1 - low] == 0) narrowed_[at / 2] = bytes[at + low];

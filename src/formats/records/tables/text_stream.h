@@ -46,7 +46,7 @@ class TextStream {
   void pass(Index units) { bytes_.seek(bytes_.position() + units * unit_size_); }
 
   ByteStream bytes_;
-  Encoding encoding_;
+  TextEncoding encoding_;
   Index unit_size_;
   Index start_ = 0;
   std::string narrowed_;

@@ -1,0 +1,95 @@
+#include "formats/orbax/checkpoint.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/log.h"
+#include "formats/orbax/weights.h"
+#include "formats/single_file/reading.h"
+#include "formats/single_file/sizes.h"
+#include "formats/tensor_names.h"
+
+namespace brume::orbax {
+namespace {
+
+constexpr auto kManifest = "manifest.ocdbt";
+
+// The items that hold weights, and the part that each is. The denoisers come first.
+constexpr auto kItems = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"unet_state", "unet"},
+     {"flux_state", "transformer"},
+     {"wan_state", "transformer"},
+     {"vae_state", "vae"},
+     {"text_encoder_state", "text_encoder"},
+     {"text_encoder_2_state", "text_encoder_2"}});
+constexpr Index kDenoisers = 3;
+
+std::map<std::string, StoredTensors> networks_in(const Storage& storage, const Path& step) {
+  std::map<std::string, StoredTensors> networks;
+  for (const auto& [item, part] : kItems)
+    if (!storage.list(step / item).empty()) networks.emplace(part, open_weights(storage, step / item));
+  return networks;
+}
+
+// A setting of one of the items that are JSON, or else empty.
+std::string recorded(const Storage& storage, const Path& item, std::string_view key) {
+  const std::optional<FileInfo> file = storage.find(item / "metadata");
+  return file ? ModelConfig(storage.read(*file, ModelConfig::kLargestFile), file->address).string(key, "")
+              : "";
+}
+
+// MaxDiffusion changes no model's architecture, and its own configurations are full of JAX's settings.
+StoredPart part_like(const StoredPart& similar, const std::string& which, const StoredTensors& stored) {
+  const StoredTensors tensors = with_current_names(stored, similar.config);
+  return {single_file::with_sizes_of(tensors, which, similar.config), [tensors] { return tensors; }};
+}
+
+}  // namespace
+
+std::optional<Path> newest_step(const Storage& storage, const Path& folder) {
+  std::vector<Path> steps;
+  for (const FileInfo& file : storage.list(folder)) {
+    const Path item = Path(file.address).parent_path();
+    const bool is_denoiser = std::ranges::contains(kItems | std::views::take(kDenoisers) | std::views::keys,
+                                                   item.filename().native());
+    if (is_denoiser && Path(file.address).filename() == kManifest &&
+        !item.native().contains(".orbax-checkpoint-tmp"))
+      steps.push_back(item.parent_path());
+  }
+  if (steps.empty()) return std::nullopt;
+  for (const Path& step : steps)
+    if (step.parent_path() != steps.front().parent_path())
+      fail<InputError>("{} holds the checkpoints of several runs. Name one, such as {}.", folder.string(),
+                       step.string());
+  // A bucket cannot rename a folder once it is whole, so Orbax marks it instead.
+  const auto rank = [&](const Path& step) {
+    return std::tuple(storage.find(step / "commit_success.txt").has_value(), step.native().size(),
+                      step.native());
+  };
+  return std::ranges::max(steps, {}, rank);
+}
+
+StoredModel read_model(const Path& step, ModelSource source) {
+  const Storage storage;
+  const std::map<std::string, StoredTensors> networks = networks_in(storage, step);
+  if (source.base.empty()) source.base = recorded(storage, step / "tokenizer_config", "path");
+  StoredModel model = single_file::base_for(networks, source);
+  log::info("Using the weights of MaxDiffusion's checkpoint {}, which has {:n}. The rest comes from {}.",
+            step.string(), std::views::keys(networks), model.name);
+  for (const auto& [which, stored] : networks)
+    model.parts.at(which) = part_like(model.part(which), which, stored);
+  model.name = step;
+  if (const std::string type = recorded(storage, step / "scheduler_config", "prediction_type");
+      !type.empty() && networks.contains("unet"))
+    model.scheduler = model.scheduler.with("prediction_type", std::format("{:?}", type));
+  return model;
+}
+
+StoredPart read_part(const Path& step, const StoredModel& model, const std::string& which) {
+  const std::map<std::string, StoredTensors> networks = networks_in(Storage(), step);
+  if (!networks.contains(which))
+    fail<InputError>("{} has no {}, only {:n}.", step.string(), which, std::views::keys(networks));
+  return part_like(model.part(which), which, networks.at(which));
+}
+
+}  // namespace brume::orbax
