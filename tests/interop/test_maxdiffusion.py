@@ -91,7 +91,11 @@ def test_a_controlnet_steers_as_in_diffusers(brume, tmp_path, name, canny):
     pipeline = diffusers.AutoPipelineForText2Image.from_pipe(plain, controlnet=controlnet)
     image = Image.fromarray(cv2.Canny(picture, 100, 200) if canny else picture).convert("RGB")
     theirs = pipeline(image=image, latents=noise, output_type="latent", **shared).images
-    assert relative_error(load_file(tmp_path / "ours.safetensors")["latents"], theirs) < 1e-4
+    image.paste(tuple(255 - level for level in image.getpixel((99, 99))), (99, 99, 100, 100))
+    of_one_pixel = relative_error(
+        pipeline(image=image, latents=noise, output_type="latent", **shared).images, theirs
+    )
+    assert relative_error(load_file(tmp_path / "ours.safetensors")["latents"], theirs) < of_one_pixel / 2
 
 
 STEPS = 12
