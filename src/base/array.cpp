@@ -1,5 +1,7 @@
 #include "base/array.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -19,6 +21,11 @@ constexpr Index kParallelFrom = 1 << 16;
 
 Array uninitialised(TensorType type) {
   auto* elements = static_cast<std::byte*>(::operator new(type.bytes()));
+  // A large array has fresh pages, and faulting them in one by one takes longer than filling them.
+  constexpr Index kHugePage = 2 << 20;
+  const auto skipped = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(elements) % kHugePage);
+  if (type.bytes() >= 8 * kHugePage)
+    madvise(elements + skipped, (type.bytes() - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {std::move(type), std::shared_ptr<std::byte>(elements, [](std::byte* p) { ::operator delete(p); })};
 }
 

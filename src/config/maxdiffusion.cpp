@@ -71,13 +71,12 @@ constexpr auto kHints = std::to_array<std::string_view>({"act_quantization_calib
 
 // MaxDiffusion does nothing with them either.
 constexpr auto kDead = std::to_array<std::string_view>(
-    {"checkpoint_dir", "data_files_pattern", "enable_mllog", "extracted_files_dir", "global_batch_size",
-     "load_tfrecord_cached", "quantization_calibration_method", "quantization_local_shard_count", "scale_lr",
-     "tensorboard_dir"});
+    {"data_files_pattern", "enable_mllog", "extracted_files_dir", "global_batch_size", "load_tfrecord_cached",
+     "quantization_calibration_method", "quantization_local_shard_count", "scale_lr", "tensorboard_dir"});
 
 // Translator reads these.
 constexpr auto kTranslated = std::to_array<std::string_view>(
-    {"clip_model_name_or_path", "enable_lora", "flux_name", "model_name", "model_type",
+    {"checkpoint_dir", "clip_model_name_or_path", "enable_lora", "flux_name", "model_name", "model_type",
      "opt_enable_grad_clipping", "opt_enable_grad_global_norm_clipping", "prompt_2", "save_config_to_gcs",
      "t5xxl_model_name_or_path", "use_controlnet", "use_qwix_quantization", "use_sen_cache",
      "wan_transformer_pretrained_model_name_or_path", "write_timing_metrics", kLoraConfig});
@@ -130,14 +129,14 @@ class Translator {
       attempt({&Translator::read_run_as_meant, &Translator::read_model_as_meant,
                &Translator::read_sampling_as_meant, &Translator::read_switches,
                &Translator::read_mesh_as_meant});
-    attempt({&Translator::refuse_other_models, &Translator::choose_flux_parts,
+    attempt({&Translator::refuse_other_models, &Translator::choose_checkpoint, &Translator::choose_flux_parts,
              &Translator::choose_wan_transformer, &Translator::choose_clipping,
              &Translator::choose_quantization, &Translator::choose_loras, &Translator::choose_sampling});
     rename_and_remove();
     const auto report = [](const std::set<std::string>& keys, std::string_view why) {
       if (!keys.empty()) log::info("These keys {}: {}.", why, joined({std::from_range, keys}));
     };
-    report(hints_, "are hints to JAX that Brume has no need of");
+    report(hints_, "have no effect, since they tune JAX or repeat what the model's files say");
     report(dead_, "do nothing here, nor in MaxDiffusion");
   }
 
@@ -146,6 +145,10 @@ class Translator {
   [[nodiscard]] const Setting* typed(std::string_view key) const { return last_in(given_.command_line, key); }
   [[nodiscard]] const Setting* find(std::string_view key) const {
     return typed(key) != nullptr ? typed(key) : last_in(given_.file, key);
+  }
+  [[nodiscard]] bool types_any(std::string_view start) const {
+    return std::ranges::any_of(given_.command_line,
+                               [&](const Setting& setting) { return setting.key.starts_with(start); });
   }
   template <class T>
   [[nodiscard]] T read(std::string_view key, T otherwise = {}) const {
@@ -235,9 +238,7 @@ class Translator {
       if (!read<bool>(is_on)) drop_from_file({key});
 
     // The files name a ControlNet, which only scripts of its own use. SDXL's finds the picture's edges.
-    const bool names_controlnet = std::ranges::any_of(
-        given_.command_line, [](const Setting& setting) { return setting.key.starts_with("controlnet_"); });
-    if (!read<bool>("use_controlnet", names_controlnet)) {
+    if (!read<bool>("use_controlnet", types_any("controlnet_"))) {
       drop_from_file({"controlnet_model_name_or_path", "controlnet_image", "controlnet_conditioning_scale"});
     } else if (is_sdxl()) {
       settings_->defaults.push_back({"controlnet_canny", "true"});
@@ -254,7 +255,9 @@ class Translator {
       return;
     const Index whole = std::max<Index>(std::lround(std::floor(each * static_cast<double>(fsdp))), 1);
     settings_->command_line.push_back({kFsdp, std::to_string(whole), find(kFsdp)->where});
-    settings_->command_line.push_back({kContext, "-1", find(kFsdp)->where});
+    const bool is_open = fsdp == -1 || read<Index>("ici_data_parallelism", 1) != -1;
+    settings_->command_line.push_back(
+        {kContext, std::to_string(is_open ? -1 : fsdp / whole), find(kFsdp)->where});
     log::info("Devices share each clip, so {} is {}, and the context axis takes the rest.", kFsdp, whole);
   }
 
@@ -265,10 +268,23 @@ class Translator {
     };
     refuse_unless("model_name", {"wan2.1"});
     refuse_unless("model_type", {"t2v", "i2v"});
+    if (find("model_type") != nullptr) hints_.emplace("model_type");
     refuse_unless("flux_name", {"flux-dev", "flux-schnell"});
     if (read<bool>("use_sen_cache"))
       refuse(*find("use_sen_cache"),
              "use_sen_cache is for Wan 2.2, which Brume does not have. Try use_magcache.");
+  }
+
+  // A run's name replaces it.
+  void choose_checkpoint() {
+    constexpr auto kKey = "checkpoint_dir";
+    if (text(kKey).empty()) return;
+    if (!text("run_name").empty()) {
+      dead_.emplace(kKey);
+      return;
+    }
+    if (!text(kModel).empty()) set(kKey, "base_model", text(kModel));
+    settings_->command_line.push_back({kModel, text(kKey), find(kKey)->where});
   }
 
   void choose_flux_parts() {
@@ -283,9 +299,8 @@ class Translator {
     const auto named = kFluxModels.find(lower_case(text("flux_name")));
     if (named == kFluxModels.end()) return;
     const std::string model = text(kModel);
-    if (model != named->second &&
-        (model.empty() || std::ranges::contains(std::views::values(kFluxModels), model)))
-      set("flux_name", kModel, std::string(named->second));
+    if (!model.empty() && !std::ranges::contains(std::views::values(kFluxModels), model)) return;
+    if (model != named->second) set("flux_name", kModel, std::string(named->second));
     if (const auto file = environment_variable(named->first == "flux-dev" ? "FLUX_DEV" : "FLUX_SCHNELL"))
       set("flux_name", "unet_checkpoint", *file);
   }
@@ -319,9 +334,8 @@ class Translator {
   }
 
   void choose_loras() {
-    if (find(kLoraConfig) == nullptr && find("lora_config.lora_model_name_or_path") == nullptr) return;
     if (!read<bool>("enable_lora", true)) {
-      if (typed(kLoraConfig) != nullptr) log::warn("{} has no effect without enable_lora=true.", kLoraConfig);
+      if (types_any(kLoraConfig)) log::warn("{} has no effect without enable_lora=true.", kLoraConfig);
       return;
     }
     const auto list = [&]<class T>(const std::string& name, T) {  // a map that is typed replaces the file's
@@ -336,9 +350,10 @@ class Translator {
         typed(kLoraConfig) != nullptr ? kLoraConfig : "lora_config.lora_model_name_or_path";
     if ((!files.empty() && files.size() != places.size()) ||
         (!scales.empty() && scales.size() != places.size()))
-      refuse(*find(cause), std::format("{} has {} of lora_model_name_or_path, {} of weight_name and {} of "
-                                       "scale. Give as many of each.",
-                                       kLoraConfig, places.size(), files.size(), scales.size()));
+      refuse(find(cause) != nullptr ? *find(cause) : Setting{.where = "In lora_config"},
+             std::format("{} has {} of lora_model_name_or_path, {} of weight_name and {} of "
+                         "scale. Give as many of each.",
+                         kLoraConfig, places.size(), files.size(), scales.size()));
     std::vector<LoraChoice> loras;
     for (std::size_t i = 0; i < places.size(); ++i) {
       const bool is_whole =
@@ -347,10 +362,16 @@ class Translator {
         loras.emplace_back(is_whole ? places[i] : (Path(places[i]) / files[i]).string(),
                            scales.empty() ? 1 : scales[i]);
     }
-    if (!loras.empty()) set(cause, "lora", write_lora_list(loras));
+    if (!loras.empty())
+      set(cause, "lora", write_lora_list(loras));
+    else if (read<bool>("enable_lora") && find("lora") == nullptr)
+      log::warn("enable_lora has no effect, since {} names no LoRA.", kLoraConfig);
   }
 
   void choose_sampling() {
+    if (read<bool>("use_controlnet") && text("controlnet_model_name_or_path").empty())
+      refuse(*find("use_controlnet"),
+             "use_controlnet is on, but none is named. Set controlnet_model_name_or_path.");
     if (const std::string second = text("prompt_2"); !second.empty() && text("prompt").empty()) {
       settings_->command_line.push_back({"prompt", second, find("prompt_2")->where});
     } else if (!second.empty()) {

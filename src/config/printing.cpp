@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/web_address.h"
 #include "config/options.h"
 #include "config/schema.h"
 
@@ -27,6 +28,9 @@ std::string comment(std::string_view text, std::string_view indent) {
 }  // namespace
 
 std::string to_yaml(const Options& options, bool with_help) {
+  Options shown = options;
+  for (auto* address : {&shown.image_url, &shown.controlnet_image})
+    *address = address->transform(without_credentials);
   std::string yaml = std::format("config_version: {}\n", kConfigVersion);
   std::string_view section;
   std::string_view group;
@@ -42,7 +46,7 @@ std::string to_yaml(const Options& options, bool with_help) {
     if (with_help)
       yaml += '\n' + comment(std::format("{} [{}]", option.help, option.describe(option.range)), indent);
     yaml += secret ? std::format("# {}: (not shown)\n", name)
-                   : std::format("{}{}: {}\n", indent, name, option.write(options));
+                   : std::format("{}{}: {}\n", indent, name, option.write(shown));
   }
   return yaml;
 }

@@ -109,6 +109,8 @@ bool saves_at_end(const Options& options, Index total) {
          (every > 0 && total % every == 0);
 }
 
+bool keeps_optimizer(const Options& options) { return options.save_optimizer || options.ema_decay; }
+
 DiskNeed room_for_saves(const RunFolder& run, const Family& family, const TensorTypes& state, Index done,
                         Index total) {
   const Options& options = family.options();

@@ -52,7 +52,7 @@ std::string place_of(const std::string& name) {
 void Provenance::write(const Path& folder) const {
   Json found = Json::object();
   with_weights_renamed(options, [&](const std::string& name) {
-    found[name] = place_of(name);
+    found[name] = places.contains(name) ? places.at(name) : place_of(name);
     return name;
   });
   Json record{{"format_version", kProvenanceVersion},
@@ -98,7 +98,9 @@ std::optional<Provenance> Provenance::read(const Path& folder, const Storage& st
 Options Provenance::located() const {
   return with_weights_renamed(options, [&](const std::string& name) {
     std::error_code moved;
-    return places.contains(name) && fs::exists(places.at(name), moved) ? places.at(name) : place_of(name);
+    return places.contains(name) && (is_remote(places.at(name)) || fs::exists(places.at(name), moved))
+               ? places.at(name)
+               : place_of(name);
   });
 }
 
@@ -122,6 +124,10 @@ std::vector<std::string> Provenance::changes(const Provenance& now) const {
     found.push_back(
         std::format("the batch had {} samples and now has {}, from per_device_batch_size and the devices",
                     batch, now.batch));
+  for (const auto& [name, place] : now.places)
+    if (places.contains(name) && Path(places.at(name)).filename() != Path(place).filename())
+      found.push_back(
+          std::format("pretrained_model_name_or_path was {} and is now {}", places.at(name), place));
   for (const auto& [key, before, after] : real_changes(*this, now.options)) {
     if (key == "per_device_batch_size") continue;  // only the whole batch counts
     found.push_back(std::format("{} was {} and is now {}", key, before, after));

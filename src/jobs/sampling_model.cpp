@@ -38,14 +38,25 @@ bool is_own_lora(const std::string& name, const RunFolder& run) {
          });
 }
 
+// The run's newest checkpoint takes the model's place, unless the model is one of them.
+Options starting_from(const Path& checkpoint, const RunFolder& run, Options options) {
+  std::string& model = options.pretrained_model_name_or_path;
+  if (!std::ranges::starts_with(Path(place_of(model)), Path(place_of(run.path())))) {
+    if (!options.given("base_model")) options.base_model = model;
+    model = checkpoint;
+  }
+  if (std::exchange(options.unet_checkpoint, std::nullopt))  // which training may have started from
+    log::warn("Passing over unet_checkpoint, since {} has a denoiser of its own.", run.path().string());
+  if (options.lightning_ckpt) log::warn("lightning_ckpt takes the place of the UNet that this run trained.");
+  return options;
+}
+
 }  // namespace
 
 SamplingModel::SamplingModel(const Options& options) {
   const RunFolder run(options);
   if (const std::optional<Path> foreign = run.maxdiffusions_checkpoint()) {
-    Options from_it = options;
-    from_it.base_model = std::exchange(from_it.pretrained_model_name_or_path, *foreign);
-    from_it.unet_checkpoint.reset();  // which training started from
+    const Options from_it = starting_from(*foreign, run, options);
     family_ = open_family(open_pretrained(from_it), from_it, Purpose::Sampling);
     return;
   }

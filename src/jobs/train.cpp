@@ -329,8 +329,7 @@ class Trainer {
     if (saved_ == done_) return;
     Provenance now = provenance();
     now.data_position = data_position;
-    now.options.save_optimizer =
-        options_.save_optimizer || options_.ema_decay || occasion == Occasion::Interruption;
+    now.options.save_optimizer = keeps_optimizer(options_) || occasion == Occasion::Interruption;
     saver_->start_checkpoint(now, now.options.save_optimizer ? optimizer().state() : optimizer().weights());
     saved_ = done_;
     saved_at_ = Clock::now();

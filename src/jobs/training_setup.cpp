@@ -176,7 +176,10 @@ void TrainingSetup::check_room_on_disks(Problems& problems, const DownloadPlan* 
   const bool fetches = is_remote(run.path().native()) && !options.enable_single_replica_ckpt_restoring;
   if (programs && saved_steps < total_steps && (site_->cluster->leads() || fetches))
     problems.attempt("disk", [&] {
-      disks.push_back(room_for_saves(run, *family, programs->optimizer().state(), saved_steps, total_steps));
+      disks.push_back(room_for_saves(
+          run, *family,
+          keeps_optimizer(options) ? programs->optimizer().state() : programs->optimizer().weights(),
+          saved_steps, total_steps));
     });
   if (source && data.cache_bytes > 0 && !is_remote(source->cache.folder()))
     disks.push_back(
@@ -203,7 +206,12 @@ Provenance TrainingSetup::provenance() const {
   // It is set for video models alone, whose height and width are a part of training.
   recorded.num_frames =
       programs.value().layout().clips().transform([](ClipRule clips) { return clips.longest; });
-  return {.samples = source.value().size(), .batch = global_batch, .options = recorded};
+  Provenance now{.samples = source.value().size(), .batch = global_batch, .options = recorded};
+  // A folder of MaxDiffusion's checkpoints stands for its newest, which may change.
+  const std::string& named = options.pretrained_model_name_or_path;
+  if (const std::string& opened = family->pretrained().name; opened.size() > named.size())
+    now.places[named] = place_of(opened);
+  return now;
 }
 
 std::string TrainingSetup::describe_model() const {

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/environment.h"
+#include "base/web_address.h"
 
 namespace brume {
 namespace {
@@ -22,15 +23,6 @@ std::string edited(std::string_view text, std::string_view mark, bool (*ends)(un
     text.remove_prefix(end);
   }
   return result.append(text);
-}
-
-// From "://" on.
-std::string plain_address(std::string address) {
-  if (const std::size_t query = address.find('?'); query != std::string::npos)
-    address.replace(query + 1, std::string::npos, kRemoved);
-  if (const std::size_t at = address.rfind('@', address.find('/', 3)); at != std::string::npos)
-    address.replace(3, at - 3, kRemoved);
-  return address;
 }
 
 }  // namespace
@@ -55,7 +47,7 @@ std::string without_secrets(std::string text) {
     });
   return edited(
       text, "://", [](unsigned char c) { return c <= ' ' || c == '"' || c == '<' || c == '\\'; },
-      plain_address);
+      without_credentials);
 }
 
 }  // namespace brume

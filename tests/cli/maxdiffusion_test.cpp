@@ -76,6 +76,11 @@ TEST_F(MaxDiffusion, ItsCheckpointIsSampledTrainedOnAndExportedButNeverTouched) 
              "unfinished");
 
   EXPECT_EQ(relative_error(sampled("run_name=theirs"), expected), 0);
+  EXPECT_EQ(
+      relative_error(
+          sampled("run_name=theirs base_model=model pretrained_model_name_or_path=runs/theirs/checkpoints/9"),
+          expected),
+      0);
   succeed("export runs/theirs exported --base model");
   EXPECT_EQ(difference(tensors("exported" + weights), original), 0);
   EXPECT_TRUE(is_refused("train tiny.yml run_name=theirs",
@@ -83,6 +88,24 @@ TEST_F(MaxDiffusion, ItsCheckpointIsSampledTrainedOnAndExportedButNeverTouched) 
   succeed("train tiny.yml pretrained_model_name_or_path=runs/theirs/checkpoints/9 base_model=model");
   EXPECT_EQ(
       shell("diff -r runs/theirs/checkpoints/9 " + fixture("maxdiffusion/checkpoints/9").string()).status, 0);
+}
+
+TEST_F(MaxDiffusion, ARunKeepsToTheStepThatItStartedFrom) {
+  use_wan();
+  copy_fixture("maxdiffusion/checkpoints", "theirs");
+  const std::string job = "tiny.yml pretrained_model_name_or_path=theirs base_model=model lora_rank=2";
+  succeed("train " + job);
+  copy_fixture("maxdiffusion/checkpoints/9", "theirs/12");
+  EXPECT_THAT(succeed("generate " + job), HasSubstr("theirs/9"));
+  EXPECT_TRUE(is_refused("train " + job + " max_train_steps=3", {"theirs/9", "theirs/12"}));
+}
+
+TEST_F(MaxDiffusion, ACheckpointOfAnotherModelIsLeftAlone) {
+  use_wan();
+  copy_fixture("maxdiffusion/checkpoints/9/wan_state", "runs/tiny/checkpoints/9/low_noise_transformer_state");
+  for (const std::string command : {"train", "generate"})
+    EXPECT_TRUE(is_refused(command + " tiny.yml", {"Orbax", "run_name"}));
+  EXPECT_TRUE(is_file(folder_ / "runs/tiny/checkpoints/9/low_noise_transformer_state/manifest.ocdbt"));
 }
 
 TEST_F(MaxDiffusion, ADamagedCheckpointIsNamed) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "base/environment.h"
 #include "config/options.h"
 #include "support/expect.h"
 #include "support/files.h"
@@ -76,6 +77,10 @@ TEST(MaxDiffusionKeys, ModelsAreFoundWhereTheyAreToday) {
   EXPECT_EQ(mirrored.revision, "main");
   EXPECT_EQ(theirs("", {"pretrained_model_name_or_path=run/checkpoints"}).base_model, "someone/model");
 
+  EXPECT_EQ(theirs(kWan, {"checkpoint_dir=old"}).pretrained_model_name_or_path, "old");
+  EXPECT_EQ(theirs(kWan, {"checkpoint_dir=old", "run_name=new"}).pretrained_model_name_or_path,
+            "someone/model");
+
   const Options flux = theirs(kFlux + "pretrained_model_name_or_path: black-forest-labs/FLUX.1-dev\n",
                               {"flux_name=flux-schnell", "t5xxl_model_name_or_path=my/t5"});
   EXPECT_EQ(flux.pretrained_model_name_or_path, "black-forest-labs/FLUX.1-schnell");
@@ -88,6 +93,19 @@ TEST(MaxDiffusionKeys, ModelsAreFoundWhereTheyAreToday) {
       theirs(kWan, {"wan_transformer_pretrained_model_name_or_path=lightx2v/Wan2.1-T2V-14B-CausVid"});
   EXPECT_EQ(wan.unet_checkpoint, "lightx2v/Wan2.1-T2V-14B-CausVid/causal_model.pt");
   EXPECT_EQ(wan.guidance_scale, 1);
+}
+
+TEST(MaxDiffusionKeys, FluxsVariableReplacesOnlyThePublishedTransformer) {
+  set_default_variable("FLUX_SCHNELL", "flux.safetensors");
+  const std::string schnell =
+      "flux_name: flux-schnell\npretrained_model_name_or_path: black-forest-labs/FLUX.1-schnell\n";
+  EXPECT_TRUE(theirs(schnell).unet_checkpoint);
+  EXPECT_FALSE(theirs(schnell, {"pretrained_model_name_or_path=old/checkpoints"}).unet_checkpoint);
+}
+
+TEST(MaxDiffusionKeys, ASignedAddressIsNotSaved) {
+  EXPECT_THAT(to_yaml(theirs("", {"controlnet_image=https://me:secret@host/a.png?sig=secret"})),
+              ::testing::HasSubstr("https://REMOVED@host/a.png?REMOVED\""));
 }
 
 TEST(MaxDiffusionKeys, LoraConfigBecomesAListOfFiles) {
@@ -110,6 +128,9 @@ TEST(MaxDiffusionKeys, WansRecipeSharesAClipAlongTheContextAxis) {
   EXPECT_EQ(options.ici_fsdp_parallelism, 1);
   EXPECT_EQ(options.ici_context_parallelism, -1);
   EXPECT_EQ(theirs(kWan, {"per_device_batch_size=0.25", "ici_fsdp_parallelism=8"}).ici_fsdp_parallelism, 2);
+  EXPECT_EQ(theirs(kWan, {"per_device_batch_size=0.25", "ici_fsdp_parallelism=4", "ici_data_parallelism=-1"})
+                .ici_context_parallelism,
+            4);
   EXPECT_EQ(theirs(kWan, {"ici_fsdp_parallelism=4"}).ici_fsdp_parallelism, 4);
 }
 

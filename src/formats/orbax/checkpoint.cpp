@@ -12,7 +12,11 @@
 namespace brume::orbax {
 namespace {
 
-constexpr auto kManifest = "manifest.ocdbt";
+constexpr std::string_view kManifest = "manifest.ocdbt";
+constexpr std::string_view kCommitted = "commit_success.txt";
+// Every checkpoint of Orbax has one of these, whatever its version and its model.
+constexpr auto kMarks = std::to_array<std::string_view>(
+    {kManifest, kCommitted, "_CHECKPOINT_METADATA", "_METADATA", "_sharding"});
 
 // The items that hold weights, and the part that each is. The denoisers come first.
 constexpr auto kItems = std::to_array<std::pair<std::string_view, std::string_view>>(
@@ -38,6 +42,23 @@ std::string recorded(const Storage& storage, const Path& item, std::string_view 
               : "";
 }
 
+// What a checkpoint names may have been a folder on another machine, or have been withdrawn.
+StoredModel base_of(const Storage& storage, const Path& step,
+                    const std::map<std::string, StoredTensors>& networks, const ModelSource& source) {
+  ModelSource named = source;
+  named.base = recorded(storage, step / "tokenizer_config", "path");
+  try {
+    if (source.base.empty() && !named.base.empty()) return single_file::base_for(networks, named);
+  } catch (const InputError& problem) {
+    log::warn(
+        "{} was trained from a model that cannot be opened, so the published one stands in; base_model "
+        "(--base) "
+        "names another. {}",
+        step.string(), problem.what());
+  }
+  return single_file::base_for(networks, source);
+}
+
 // MaxDiffusion changes no model's architecture, and its own configurations are full of JAX's settings.
 StoredPart part_like(const StoredPart& similar, const std::string& which, const StoredTensors& stored) {
   const StoredTensors tensors = with_current_names(stored, similar.config);
@@ -48,7 +69,9 @@ StoredPart part_like(const StoredPart& similar, const std::string& which, const 
 
 std::optional<Path> newest_step(const Storage& storage, const Path& folder) {
   std::vector<Path> steps;
+  bool is_of_orbax = false;
   for (const FileInfo& file : storage.list(folder)) {
+    is_of_orbax = is_of_orbax || std::ranges::contains(kMarks, Path(file.address).filename().native());
     const Path item = Path(file.address).parent_path();
     const bool is_denoiser = std::ranges::contains(kItems | std::views::take(kDenoisers) | std::views::keys,
                                                    item.filename().native());
@@ -56,6 +79,12 @@ std::optional<Path> newest_step(const Storage& storage, const Path& folder) {
         !item.native().contains(".orbax-checkpoint-tmp"))
       steps.push_back(item.parent_path());
   }
+  if (steps.empty() && is_of_orbax)
+    fail<InputError>(
+        "{} holds Orbax's checkpoints, but none that Brume reads: a whole one of SD, SDXL, Flux or Wan 2.1, "
+        "in "
+        "OCDBT form. They are left as they are. Name another folder or run_name.",
+        folder.string());
   if (steps.empty()) return std::nullopt;
   for (const Path& step : steps)
     if (step.parent_path() != steps.front().parent_path())
@@ -63,17 +92,15 @@ std::optional<Path> newest_step(const Storage& storage, const Path& folder) {
                        step.string());
   // A bucket cannot rename a folder once it is whole, so Orbax marks it instead.
   const auto rank = [&](const Path& step) {
-    return std::tuple(storage.find(step / "commit_success.txt").has_value(), step.native().size(),
-                      step.native());
+    return std::tuple(storage.find(step / kCommitted).has_value(), step.native().size(), step.native());
   };
   return std::ranges::max(steps, {}, rank);
 }
 
-StoredModel read_model(const Path& step, ModelSource source) {
+StoredModel read_model(const Path& step, const ModelSource& source) {
   const Storage storage;
   const std::map<std::string, StoredTensors> networks = networks_in(storage, step);
-  if (source.base.empty()) source.base = recorded(storage, step / "tokenizer_config", "path");
-  StoredModel model = single_file::base_for(networks, source);
+  StoredModel model = base_of(storage, step, networks, source);
   log::info("Using the weights of MaxDiffusion's checkpoint {}, which has {:n}. The rest comes from {}.",
             step.string(), std::views::keys(networks), model.name);
   for (const auto& [which, stored] : networks)
