@@ -151,7 +151,7 @@ class Translator {
                                [&](const Setting& setting) { return setting.key.starts_with(start); });
   }
   template <class T>
-  [[nodiscard]] T read(std::string_view key, T otherwise = {}) const {
+  [[nodiscard]] T read(std::string_view key, const T& otherwise = {}) const {
     return find(key) != nullptr ? Codec<T>::read(*find(key), {}) : otherwise;
   }
   [[nodiscard]] std::string text(std::string_view key) const { return read<std::string>(key); }
@@ -166,8 +166,10 @@ class Translator {
   // Sets an option as if it stood where `cause` does. It outranks the file, and gives way to what is typed.
   void set(std::string_view cause, const std::string& key, Setting::Value value) {
     const Setting setting{key, std::move(value), find(cause)->where};
-    if (typed(cause) == nullptr) return settings_->file.push_back(setting);
-    settings_->command_line.insert(settings_->command_line.begin(), setting);
+    if (typed(cause) == nullptr)
+      settings_->file.push_back(setting);
+    else
+      settings_->command_line.insert(settings_->command_line.begin(), setting);
   }
 
   void drop_from_file(Keys names) {
@@ -212,7 +214,7 @@ class Translator {
     for (std::vector<Setting>* settings : {&settings_->file, &settings_->command_line})
       for (Setting& setting : *settings)
         if (const auto* name = std::get_if<std::string>(&setting.value);
-            setting.key == kModel && name && kMirrors.contains(*name))
+            setting.key == kModel && name != nullptr && kMirrors.contains(*name))
           setting.value = std::string(kMirrors.at(*name));
     make_default({kModel});
   }
@@ -338,7 +340,8 @@ class Translator {
       if (types_any(kLoraConfig)) log::warn("{} has no effect without enable_lora=true.", kLoraConfig);
       return;
     }
-    const auto list = [&]<class T>(const std::string& name, T) {  // a map that is typed replaces the file's
+    const auto list = [&]<class T>(const std::string& name,
+                                   const T&) {  // a map that is typed replaces the file's
       const std::string key = std::format("{}.{}", kLoraConfig, name);
       return typed(kLoraConfig) != nullptr && typed(key) == nullptr ? std::vector<T>()
                                                                     : read<std::vector<T>>(key);

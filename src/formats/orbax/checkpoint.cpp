@@ -61,8 +61,8 @@ StoredModel base_of(const Storage& storage, const Path& step,
 
 // MaxDiffusion changes no model's architecture, and its own configurations are full of JAX's settings.
 StoredPart part_like(const StoredPart& similar, const std::string& which, const StoredTensors& stored) {
-  const StoredTensors tensors = with_current_names(stored, similar.config);
-  return {single_file::with_sizes_of(tensors, which, similar.config), [tensors] { return tensors; }};
+  const auto tensors = [current = with_current_names(stored, similar.config)] { return current; };
+  return {single_file::with_sizes_of(tensors(), which, similar.config), tensors};
 }
 
 }  // namespace
