@@ -26,9 +26,10 @@ dependencies:
   - libexif >=0.6
   - lcms2 >=2.16
   - pango >=1.56 # labels
-  - expat # pkg-config needs this and the next two for Pango
+  - expat # pkg-config needs this and the next three for Pango
   - zlib
   - glib
+  - xorg-xorgproto
   - ffmpeg >=9 lgpl_*
   - icu >=78
   - libsentencepiece >=0.2

@@ -13,7 +13,7 @@ build:
   number: 0
   script:
     # Only the PJRT header is needed from it. Plugins are installed beside the program, by those who want them.
-    - python -m pip install --no-deps --target pjrt --requirement scripts/plugins/cpu.txt
+    - env -u PIP_NO_INDEX python -m pip install --no-deps --target pjrt --requirement scripts/plugins/cpu.txt
     - >-
       cmake $CMAKE_ARGS -S . -B package-build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=$PREFIX
       -DCMAKE_PREFIX_PATH=$PREFIX -DBRUME_PJRT_INCLUDE=$SRC_DIR/pjrt/xla_plugins/xla_cpu_pjrt/include
@@ -51,6 +51,7 @@ requirements:
     - expat
     - zlib
     - glib
+    - xorg-xorgproto
     - ffmpeg >=9 lgpl_*
     - icu >=78
     - libsentencepiece >=0.2
@@ -66,6 +67,12 @@ requirements:
     - cli11 >=2.7
     - spdlog >=1.17
     - indicators >=2.3
+  # The rest follow from those above, but not these builds.
+  run:
+    - libgomp
+    - onednn * omp_*
+    - libarrow * *cpu
+    - ffmpeg * lgpl_*
 
 tests:
   - script:
