@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from conftest import MODELS
 from hugging_face import TOKEN
 
 UNET = "unet/diffusion_pytorch_model.safetensors"
@@ -106,3 +107,21 @@ def test_a_large_file_goes_up_and_down_in_pieces_on_few_connections(brume, bucke
     assert sum(len(request.body) for request in bucket.asked("PUT .*large")) < 1.5 * len(contents)
     assert bucket.bytes_served < 1.2 * len(contents)
     assert bucket.connections < len(bucket.requests) / 4
+
+
+def test_maxdiffusions_run_in_a_bucket_is_read_and_left_alone(brume, bucket, photos):
+    wan = MODELS.parent / "wan/t2v"
+    bucket.put_folder("old/checkpoints", MODELS.parent / "maxdiffusion/checkpoints")
+    before = bucket.names()
+    brume("export", "gs://bucket/old", "exported", "--base", wan)
+    brume("export", wan, "expected")
+    weights = "transformer/diffusion_pytorch_model.safetensors"
+    assert (brume.folder / "exported" / weights).read_bytes() == (
+        brume.folder / "expected" / weights
+    ).read_bytes()
+
+    output = brume(
+        "train", "tiny.yml", train_data_dir=photos, output_dir="gs://bucket", run_name="old", status=2
+    )
+    assert "gs://bucket/old/checkpoints/9" in output
+    assert bucket.names() == before

@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::string_view kManifestMagic = "\x0c\xdb\x3a\x2a";
 constexpr std::string_view kNodeMagic = "\x0c\xdb\x20\xde";
-constexpr Index kLargestTree =
-    Index{1} << 30;                 // bytes in memory. Wan 14B with its optimiser on 256 devices needs 10 MB.
+// In bytes of memory. It has an entry for each shard of each tensor.
+constexpr Index kLargestTree = Index{1} << 30;
 constexpr Index kEntryBytes = 256;  // beside an entry's key
 
 void require(bool holds, std::string_view otherwise) {
