@@ -1,4 +1,4 @@
-# Sorts sources into the groups that are compiled as one, which takes a third of the time. So a name that is private to
+# Sorts sources into the groups that are compiled as one, which takes about half the time. So a name that is private to
 # a file must be unique in its folder. A file's group follows from its own name, and adding another seldom moves it.
 function(brume_group_sources)
   foreach(source IN LISTS ARGN)
