@@ -7,3 +7,9 @@ target_compile_definitions(cli_tests PRIVATE BRUME_PROGRAM="$<TARGET_FILE:brume>
 set_source_files_properties(hosts_test.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_MPIRUN="${MPIRUN}")
 set_source_files_properties(diagnose_test.cpp PROPERTIES COMPILE_DEFINITIONS
                             "BRUME_MPIRUN=\"${MPIRUN}\";BRUME_LEAK=\"$<TARGET_FILE:leak>\"")
+
+find_program(ZSH zsh)
+if(ZSH)
+  add_test(NAME zsh COMMAND ${ZSH} ${CMAKE_CURRENT_SOURCE_DIR}/completion_test.zsh $<TARGET_FILE:brume>)
+  set_tests_properties(zsh PROPERTIES TIMEOUT 60)
+endif()
