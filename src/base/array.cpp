@@ -1,12 +1,8 @@
 #include "base/array.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
+#include <bit>
 #include <new>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -21,11 +17,6 @@ constexpr Index kParallelFrom = 1 << 16;
 
 Array uninitialised(TensorType type) {
   auto* elements = static_cast<std::byte*>(::operator new(type.bytes()));
-  // A large array has fresh pages, and faulting them in one by one takes longer than filling them.
-  constexpr Index kHugePage = 2 << 20;
-  const auto skipped = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(elements) % kHugePage);
-  if (type.bytes() >= 8 * kHugePage)
-    madvise(elements + skipped, (type.bytes() - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {std::move(type), std::shared_ptr<std::byte>(elements, [](std::byte* p) { ::operator delete(p); })};
 }
 
@@ -77,15 +68,9 @@ void convert(const std::byte* from, std::byte* to, Index count) {
     out[i] = static_cast<To>(static_cast<Through>(load_unaligned<From>(from, i)));
 }
 
-Axes identity(std::size_t rank) {
-  Axes order(rank);
-  std::ranges::iota(order, 0);
-  return order;
-}
-
 Axes channels_last_order(std::size_t rank) {
   if (rank < 2) fail("An array of rank {} has no channels.", rank);
-  Axes order = identity(rank);
+  Axes order = axis_range(0, static_cast<int>(rank));
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
 }
@@ -136,7 +121,7 @@ Array Array::reshape(Shape shape) const {
 }
 
 Array Array::transpose(const Axes& order) const {
-  if (!std::ranges::is_permutation(order, identity(shape().size()))) {
+  if (!std::ranges::is_permutation(order, axis_range(0, static_cast<int>(shape().size())))) {
     fail("{} is no order for the axes of {}.", order, to_string(type_));
   }
   Shape to_shape = permuted(shape(), order);

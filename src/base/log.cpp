@@ -30,7 +30,8 @@ spdlog::logger& logger() {
 std::mutex terminal;
 std::string status;
 bool quiet = false;
-// Until a file is named. It gets them then, and none is said twice, though a set-up may be made twice.
+// Those from before a file is named, which then gets them too. A set-up may be made twice, so repeats are
+// dropped.
 std::vector<std::string> early_warnings;
 constexpr std::size_t kMostEarlyWarnings = 1000;
 std::function<void(std::string_view)> warnings_receiver;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/unaligned.h"
 
 namespace brume {
 namespace {
@@ -48,8 +49,7 @@ std::string read_header(const Path& file, Index file_size) {
     fail<InputError>("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in its repository.",
                      file.string());
   }
-  std::uint64_t length = 0;
-  std::memcpy(&length, start.get(), kLengthBytes);
+  const auto length = load_unaligned<std::uint64_t>(start.get(), 0);
   if (length > kLargestHeader || std::cmp_greater(length, file_size - kLengthBytes)) {
     damaged(file, "its header does not fit in it");
   }
