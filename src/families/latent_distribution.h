@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops.h"
+#include "graph/formulas.h"
 
 namespace brume {
 
@@ -15,7 +15,7 @@ struct LatentDistribution {
 // From a VAE's output: means and then log-variances, along the last axis.
 [[nodiscard]] inline LatentDistribution distribution_in(Tensor moments) {
   const Tensors halves = split(moments.to(DType::F32), -1, Shape(2, moments.dim(-1) / 2));
-  return {halves[0], exp(minimum(maximum(halves[1], kLeastLogVariance), kMostLogVariance) * 0.5)};
+  return {halves[0], exp(clamp(halves[1], kLeastLogVariance, kMostLogVariance) * 0.5)};
 }
 
 }  // namespace brume

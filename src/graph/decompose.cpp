@@ -7,7 +7,7 @@
 
 #include "graph/attention_piece.h"
 #include "graph/float8.h"
-#include "graph/ops.h"
+#include "graph/formulas.h"
 #include "graph/rounding.h"
 
 namespace brume {
@@ -192,7 +192,6 @@ struct Decompositions {
   Tensors operator()(const op::AdamW& op) const {
     using enum op::AdamW::Scalar;
     const Tensors before(x.begin() + ScalarCount + 1, x.end());
-    const auto toward = [](Tensor from, Tensor to, Operand rate) { return wide(from) + (to - from) * rate; };
     const Tensor gradient = x[ScalarCount] * x[GradientScale];
     const Tensor first = toward(before[1], gradient, 1 - op.beta1);
     const Tensor second = toward(before[2], gradient * gradient, 1 - op.beta2);

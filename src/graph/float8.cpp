@@ -4,14 +4,12 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/ops.h"
+#include "graph/formulas.h"
 
 namespace brume {
 namespace {
 
 constexpr int kFractionBits = std::numeric_limits<float>::digits - 1;
-
-Tensor magnitude(Tensor x) { return maximum(x, x * -1); }
 
 // The bits of a float32 -> the power of two that they start with.
 Tensor leading_power(Tensor bits) { return bitcast(bits >> kFractionBits << kFractionBits, DType::F32); }

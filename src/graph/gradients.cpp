@@ -4,15 +4,11 @@
 #include <map>
 #include <numbers>
 
+#include "graph/node_kinds.h"
 #include "graph/ops.h"
 
 namespace brume {
 namespace {
-
-template <class Operation>
-bool comes_from(Tensor x) {
-  return std::holds_alternative<Operation>(x.node().op);
-}
 
 // The table of gradients: each rule gives those of a node's operands, or none for some, from those of its
 // outputs. Rules build every gradient, and the ones that nobody wants stay dead.

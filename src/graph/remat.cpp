@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/node_kinds.h"
 #include "graph/ops.h"
 
 namespace brume {
@@ -23,17 +24,16 @@ std::vector<Fate> decide_fates(const Graph& graph, const std::vector<bool>& live
       if (x.node().origin.block != node.origin.block) leaves_block[x.id()] = true;
   }
   std::vector fates(nodes.size(), Fate::Saved);
-  std::vector<bool> of_weights(nodes.size());  // streamed ones alone
+  std::vector<bool> of_streamed(nodes.size());  // whether it is made of one streamed weight alone
   for (const auto& [id, node] : std::views::enumerate(nodes)) {
     const auto* input = std::get_if<op::Input>(&node.op);
-    of_weights[id] =
-        input != nullptr ? input->streamed : node.operands.size() == 1 && of_weights[node.operands[0].id()];
-    if (of_weights[id] && input == nullptr && !node.origin.backward) {
+    of_streamed[id] =
+        input != nullptr ? input->streamed : node.operands.size() == 1 && of_streamed[node.operands[0].id()];
+    if (of_streamed[id] && input == nullptr && !node.origin.backward) {
       fates[id] = Fate::Recomputed;
       continue;
     }
-    if (node.origin.backward || node.origin.block.empty() || std::holds_alternative<op::Input>(node.op))
-      continue;
+    if (node.origin.backward || node.origin.block.empty() || input != nullptr) continue;
     const auto* product = std::get_if<op::MatMul>(&node.op);
     const auto is_in = [&](const std::vector<std::string>& names) {
       return std::ranges::contains(names, node.label) || std::ranges::contains(names, kActivations) ||
@@ -154,7 +154,6 @@ std::unique_ptr<Graph> rematerialize(const Graph& graph, const RematPolicy& poli
 }
 
 Index saved_bytes(const Graph& graph) {
-  const auto is = []<class... Ops>(Tensor x) { return (std::holds_alternative<Ops>(x.node().op) || ...); };
   const std::vector<bool> live = graph.live_nodes();
   std::set<Tensor> saved;
   for (const auto& [id, node] : std::views::enumerate(graph.nodes())) {
@@ -162,9 +161,9 @@ Index saved_bytes(const Graph& graph) {
     for (Tensor x : node.operands) {
       // A compiler keeps the source of a view or of a function of one value instead.
       while (x.node().operands.size() == 1 &&
-             is.operator()<op::Reshape, op::Transpose, op::Broadcast, op::Annotate, op::Split, op::Map>(x))
+             comes_from<op::Reshape, op::Transpose, op::Broadcast, op::Annotate, op::Split, op::Map>(x))
         x = x.node().operands[0];
-      if (!x.node().origin.backward && !is.operator()<op::Input, op::Fill, op::Offload>(x)) saved.insert(x);
+      if (!x.node().origin.backward && !comes_from<op::Input, op::Fill, op::Offload>(x)) saved.insert(x);
     }
   }
   Index bytes = 0;

@@ -32,12 +32,9 @@ Tensor Tensor::reshape(Shape shape) const {
 }
 
 Tensor Tensor::transpose(const Axes& order) const {
-  Axes sorted = order;
-  std::ranges::sort(sorted);
-  bool valid = std::ssize(order) == rank();
-  for (int i = 0; valid && i < rank(); ++i) valid = sorted[i] == i;
-  if (!valid) graph_->reject(std::format("the axes of {} are not each given once", to_string(type())));
-  if (order == sorted) return *this;
+  if (!std::ranges::is_permutation(order, axis_range(0, rank())))
+    graph_->reject(std::format("the axes of {} are not each given once", to_string(type())));
+  if (std::ranges::is_sorted(order)) return *this;
   return graph_->add(op::Transpose{order}, {*this}, TensorType{dtype(), permuted(shape(), order)});
 }
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "graph/ops.h"
+#include "graph/formulas.h"
 
 namespace brume {
 namespace {
@@ -38,7 +38,7 @@ Tensor resized(Tensor levels, Index to, Index side) {
   const Index from = std::exchange(shape.back(), side);
   const Tensor weights = levels.graph().table(resampling(from, to, side).transpose({1, 0}));
   const Tensor exact = matmul(levels.reshape({-1, from}), weights).reshape(shape);
-  return (minimum(maximum(exact, 0.0), 255.0) + 0.5).to(DType::I32).to(DType::F32);
+  return (clamp(exact, 0, 255) + 0.5).to(DType::I32).to(DType::F32);
 }
 
 std::vector<double> of_each_colour(const ModelConfig& file, std::string_view key,
@@ -66,12 +66,9 @@ ClipProcessor::ClipProcessor(const ModelConfig& file, Index side)
 Tensor ClipProcessor::operator()(Tensor pictures) const {
   const Index shorter = std::min(pictures.dim(1), pictures.dim(2));
   const auto scaled = [&](int axis) { return crops_ ? side_ * pictures.dim(axis) / shorter : side_; };
-  const auto constant = [&](const std::vector<double>& values) {
-    return pictures.graph().table(Array::of({3}, values).to(DType::F32));
-  };
   Tensor x = resized((pictures.transpose({0, 3, 1, 2}) + 1.0) * 127.5, scaled(2), side_);
   x = resized(x.transpose({0, 1, 3, 2}), scaled(1), side_).transpose({0, 3, 2, 1});
-  return (x / 255.0 - constant(mean_)) / constant(deviation_);
+  return (x / 255.0 - channel_constants(x.graph(), mean_)) / channel_constants(x.graph(), deviation_);
 }
 
 }  // namespace brume

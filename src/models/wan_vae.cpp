@@ -3,6 +3,8 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/formulas.h"
+
 namespace brume::wan {
 namespace {
 
@@ -59,7 +61,7 @@ Chunk Decoder::operator()(const Chunk& latents) const {
   Tensor x = middle_(conv_in_(post_quant_conv_.of_patches(latents.frames), past), past);
   for (const auto& level : levels_) x = level(x, past);
   x = conv_out_(silu(norm_out_(x)), past);
-  return {minimum(maximum(x, -1.0), 1.0), past.kept()};
+  return {clamp(x, -1, 1), past.kept()};
 }
 
 }  // namespace brume::wan

@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "engine/memory.h"
+#include "graph/formulas.h"
 #include "graph/gradients.h"
-#include "graph/ops.h"
 #include "nn/update_rule.h"
 
 namespace brume {
@@ -132,7 +132,7 @@ void Optimizer::start() {
   clear_gradients();
 }
 
-void Optimizer::resume(const std::function<Array(const std::string&)>& read) {
+void Optimizer::resume(const BufferReader& read) {
   for (const StateBuffer& state : all_state())
     engine_->write(state.buffer.name, read(state.buffer.name), state.buffer.axes);
   clear_gradients();
@@ -159,7 +159,7 @@ Tensor Optimizer::gradient_in(Graph& graph, const Parameter& parameter) const {
 
 Tensor Optimizer::clipped(Tensor gradient) const {
   const std::optional<double> most = settings_.max_grad_value;
-  return most ? minimum(maximum(gradient, -*most), *most) : gradient;
+  return most ? clamp(gradient, -*most, *most) : gradient;
 }
 
 void Optimizer::add_gradients(Tensor loss) const {

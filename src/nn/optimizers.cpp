@@ -1,7 +1,7 @@
 // The update rules.
 #include <cmath>
 
-#include "graph/ops.h"
+#include "graph/formulas.h"
 #include "nn/update_rule.h"
 
 namespace brume {
@@ -11,9 +11,6 @@ using enum op::AdamW::Scalar;
 
 constexpr auto kFirst = "first_moment/";
 constexpr auto kSecond = "second_moment/";
-
-Tensor toward(Tensor from, Tensor to, Operand rate) { return from + (to - from) * rate; }
-Tensor magnitude(Tensor x) { return maximum(x, x * -1); }
 
 class AdamW : public UpdateRule {
  public:

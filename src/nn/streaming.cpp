@@ -13,9 +13,11 @@ namespace {
 // Of the buffers through which values pass, from the host and back to it.
 constexpr std::string_view kValues = "streamed/";
 
+std::string value_buffer(Index node, int output) { return std::format("{}{}.{}", kValues, node, output); }
+
 std::string buffer_of(Tensor x) {
   const auto* input = std::get_if<op::Input>(&x.node().op);
-  return input != nullptr ? input->name : std::format("{}{}.{}", kValues, x.id(), x.output());
+  return input != nullptr ? input->name : value_buffer(x.id(), x.output());
 }
 
 // A function of arguments of some types, cut wherever a block starts or ends.
@@ -73,7 +75,7 @@ struct Stages {
         graphs.emplace_back("streamed");
       const Tensors operands(std::from_range, std::views::transform(node.operands, operand));
       for (const Tensor y : graphs.back().add(node.op, operands, node.types)) {
-        const std::string buffer = std::format("{}{}.{}", kValues, id, y.output());
+        const std::string buffer = value_buffer(id, y.output());
         copies[buffer] = {graphs.size() - 1, y};
         if (std::ranges::none_of(node.operands, varies)) common.insert(buffer);
       }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/random.h"
-#include "graph/ops.h"
+#include "graph/formulas.h"
 #include "graph/rounding.h"
 
 namespace brume {
@@ -50,8 +50,8 @@ void WeightUpdate::set(std::size_t which, Tensor value) const {
 void WeightUpdate::move_weight(Tensor change) const {
   const Tensor weight = get(0) - change;
   if (settings_->ema_decay) {
-    const Tensor average = get(state_.size() - 1);
-    set(state_.size() - 1, average + (weight - average) * scalar(op::AdamW::AverageRate));
+    const std::size_t average = state_.size() - 1;
+    set(average, toward(get(average), weight, scalar(op::AdamW::AverageRate)));
   }
   set(0, weight);
 }

@@ -7,6 +7,7 @@
 #include "base/overloaded.h"
 #include "engine/native/pages.h"
 #include "engine/native/purposes.h"
+#include "graph/node_kinds.h"
 
 namespace brume::native {
 namespace {
@@ -15,13 +16,6 @@ constexpr int kLargestExpression = 40;
 
 // Whether to compute it again for each use, rather than store it: reading it back would take as long.
 bool is_cheap(const Expression& value) { return value.size <= 2; }
-
-bool applies(const Node& node, Function function) {
-  const auto* map = std::get_if<op::Map>(&node.op);
-  return map != nullptr && map->function == function;
-}
-
-bool is_conversion(const Node& node) { return applies(node, Function::Convert); }
 
 }  // namespace
 
@@ -95,7 +89,7 @@ Slot* Lowering::packable_input(Tensor x, DType dtype) const {
     const Node& node = x.node();
     if (const auto* input = std::get_if<op::Input>(&node.op))
       return input->constant ? &plan_->slots[view->slot] : nullptr;
-    if (!is_conversion(node) && !std::holds_alternative<op::Reshape>(node.op)) break;
+    if (!is_conversion(node) && !is_any<op::Reshape>(node)) break;
   }
   return nullptr;
 }
@@ -109,7 +103,7 @@ bool Lowering::is_only_widened(Tensor x) const {
   if (users(x).size() != 1 || published_.contains(x)) return false;
   const int id = *users(x).begin();
   const Node& user = graph_->nodes()[id];
-  if (std::holds_alternative<op::Reshape>(user.op)) return is_only_widened({x.graph(), id, 0});
+  if (is_any<op::Reshape>(user)) return is_only_widened({x.graph(), id, 0});
   return is_conversion(user) && user.types[0].dtype == DType::F32;
 }
 
@@ -118,7 +112,7 @@ View Lowering::take_addend() {
   if (users(y).size() != 1 || is_output(y)) return {};
   const int id = *users(y).begin();
   const Node& user = graph_->nodes()[id];
-  if (!applies(user, Function::Add)) return {};
+  if (!is_map_of(user, Function::Add)) return {};
   const auto other = values_.find(user.operands[user.operands[0] == y ? 1 : 0]);
   if (other == values_.end() || !other->second->view || !other->second->view->is_dense()) return {};
   finished_sums_.emplace(id, y);

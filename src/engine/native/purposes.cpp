@@ -4,6 +4,7 @@
 #include <format>
 
 #include "base/overloaded.h"
+#include "graph/node_kinds.h"
 
 namespace brume::native {
 namespace {
@@ -34,11 +35,6 @@ Kind kind_of(const Op& operation) {
       operation);
 }
 
-template <class... Ops>
-bool is_any(const Node& node) {
-  return (std::holds_alternative<Ops>(node.op) || ...);
-}
-
 bool rearranges(const Node& node) { return is_any<op::Reshape, op::Transpose, op::Annotate>(node); }
 
 // The input that `x` is another form of.
@@ -46,9 +42,7 @@ std::string buffer_behind(Tensor x) {
   const Node& node = x.node();
   if (const auto* input = std::get_if<op::Input>(&node.op)) return input->name;
   if (is_any<op::Barrier>(node)) return buffer_behind(node.operands[x.output()]);
-  const auto* map = std::get_if<op::Map>(&node.op);
-  const bool converts = map != nullptr && map->function == Function::Convert;
-  return converts || rearranges(node) ||
+  return is_conversion(node) || rearranges(node) ||
                  is_any<op::Offload, op::Dequantize, op::RoundToFloat8, op::Split>(node)
              ? buffer_behind(node.operands[0])
              : "";

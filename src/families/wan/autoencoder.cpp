@@ -4,6 +4,7 @@
 
 #include "engine/compiled.h"
 #include "families/latent_distribution.h"
+#include "graph/formulas.h"
 #include "models/tiles.h"
 
 namespace brume::wan {
@@ -80,22 +81,19 @@ class VideoAutoencoder final : public Autoencoder {
                     [&](const Array& tile) { return encode_(tile); });
   }
 
-  [[nodiscard]] static Tensor of_each_channel(Tensor beside, const std::vector<double>& values) {
-    return beside.graph().table(Array::of({std::ssize(values)}, values).to(DType::F32));
-  }
-
   [[nodiscard]] Chunk trace_encoder(const Chunk& in) const {
     Chunk out = networks_.encoder({in.frames.to(dtype_), in.caches});
     const auto [mean, deviation] = distribution_in(out.frames);
-    const Tensor scale = of_each_channel(mean, config_.latents_deviation);
-    out.frames =
-        concat({(mean - of_each_channel(mean, config_.latents_mean)) / scale, deviation / scale}, -1);
+    const Tensor scale = channel_constants(mean.graph(), config_.latents_deviation);
+    out.frames = concat(
+        {(mean - channel_constants(mean.graph(), config_.latents_mean)) / scale, deviation / scale}, -1);
     return out;
   }
 
   [[nodiscard]] Chunk trace_decoder(const Chunk& in) const {
-    const Tensor latents = in.frames * of_each_channel(in.frames, config_.latents_deviation) +
-                           of_each_channel(in.frames, config_.latents_mean);
+    Graph& graph = in.frames.graph();
+    const Tensor latents = in.frames * channel_constants(graph, config_.latents_deviation) +
+                           channel_constants(graph, config_.latents_mean);
     Chunk out = networks_.decoder({latents.to(dtype_), in.caches});
     out.frames = out.frames.to(DType::F32);
     return out;
