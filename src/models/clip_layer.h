@@ -7,6 +7,8 @@
 
 namespace brume {
 
+inline constexpr float kClipEmbeddingDeviation = 0.02F;  // of new embeddings
+
 // The layer of both of CLIP's encoders.
 struct ClipLayer {
   // What their configurations share.

@@ -1,11 +1,6 @@
 #include "models/clip_text.h"
 
 namespace brume {
-namespace {
-
-constexpr float kEmbeddingDeviation = 0.02F;
-
-}  // namespace
 
 ClipTextEncoder::Config::Config(const ModelConfig& file)
     : ClipLayer::Config(file, 512, 8),
@@ -17,9 +12,9 @@ ClipTextEncoder::Config::Config(const ModelConfig& file)
 ClipTextEncoder::ClipTextEncoder(const Scope& root, const Config& config, bool projects)
     : config_(config),
       token_embedding_(root / "text_model.embeddings.token_embedding", config.vocabulary, config.width,
-                       kEmbeddingDeviation),
+                       kClipEmbeddingDeviation),
       position_embedding_(root / "text_model.embeddings.position_embedding", config.positions, config.width,
-                          kEmbeddingDeviation),
+                          kClipEmbeddingDeviation),
       layers_(clip_layers(root / "text_model.encoder.layers", config)),
       final_layer_norm_(root / "text_model.final_layer_norm", config.width, config.epsilon),
       text_projection_(when<Linear>(projects, root / "text_projection", config.width, config.projected_width,

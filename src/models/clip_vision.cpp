@@ -6,7 +6,6 @@ namespace brume {
 namespace {
 
 constexpr Index kColours = 3;
-constexpr float kEmbeddingDeviation = 0.02F;
 
 }  // namespace
 
@@ -22,11 +21,11 @@ ClipVisionEncoder::ClipVisionEncoder(const Scope& root, const Config& config, bo
     : config_(config),
       class_embedding_(
           &root.declare("vision_model.embeddings.class_embedding",
-                        {.shape = {config.width}, .init = {Init::Kind::Normal, kEmbeddingDeviation}})),
+                        {.shape = {config.width}, .init = {Init::Kind::Normal, kClipEmbeddingDeviation}})),
       patch_embedding_(root / "vision_model.embeddings.patch_embedding", kColours, config.width,
                        Shape(2, config.patch), /*bias=*/false),
       position_embedding_(root / "vision_model.embeddings.position_embedding", config.tokens(), config.width,
-                          kEmbeddingDeviation),
+                          kClipEmbeddingDeviation),
       pre_layernorm_(root / "vision_model.pre_layrnorm", config.width, config.epsilon),
       layers_(clip_layers(root / "vision_model.encoder.layers", config)),
       post_layernorm_(root / "vision_model.post_layernorm", config.width, config.epsilon),

@@ -25,8 +25,8 @@ class UNet {
   };
 
   Tensor operator()(const Inputs& in) const { return up(down(in), in.text); }
-  [[nodiscard]] Features down(const Inputs& in,
-                              Tensor hint = {}) const;  // which adds to the first convolution's result
+  // A ControlNet's `hint` is added to the first convolution's result.
+  [[nodiscard]] Features down(const Inputs& in, Tensor hint = {}) const;
   [[nodiscard]] Tensor up(Features features, Tensor text) const;
 
   [[nodiscard]] const UNetConfig& config() const { return config_; }
