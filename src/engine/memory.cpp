@@ -28,12 +28,10 @@ std::string describe_bytes(Index bytes) {
 void refuse_for_memory(std::string_view what, Index needed, std::optional<Index> capacity,
                        std::string_view detail) {
   fail<InputError>(
-      "Out of device memory: {} needs at least {} on each device{}.{}{}\nLower per_device_batch_size and "
-      "raise "
-      "gradient_accumulation_steps, or lower resolution; set remat_policy=full, optimizer=adafactor or "
-      "weights_dtype=bfloat16; "
-      "or, with "
-      "several devices, set ici_fsdp_parallelism=-1.",
+      "Out of device memory: {} needs at least {} on each device{}.{}{}\n"
+      "Lower per_device_batch_size and raise gradient_accumulation_steps, or lower resolution; "
+      "set remat_policy=full, optimizer=adafactor or weights_dtype=bfloat16; "
+      "or, with several devices, set ici_fsdp_parallelism=-1.",
       what, describe_bytes(needed), capacity ? ", which has " + describe_bytes(*capacity) + " for it" : "",
       detail.empty() ? "" : " The plugin says: ", detail);
 }

@@ -1,8 +1,11 @@
 #include "engine/native/buffer.h"
 
 #include <atomic>
+#include <ranges>
 #include <tuple>
+#include <utility>
 
+#include "base/error.h"
 #include "engine/native/packing.h"
 #include "engine/native/pages.h"
 
@@ -54,6 +57,46 @@ Array Buffer::copy() const {
   Array values(type_.dtype, type_.shape);
   reorder(packing_->packed, elements_.get(), packing_->plain, values.bytes().data());
   return values;
+}
+
+Buffer& Buffers::existing(const std::string& name) {
+  const auto found = all_.find(name);
+  if (found == all_.end()) fail("The engine has no buffer named {}.", name);
+  return found->second;
+}
+
+Buffer& Buffers::of_type(const std::string& name, const TensorType& type) {
+  const auto found = all_.find(name);
+  return found != all_.end() && found->second.type() == type ? found->second : zeros(name, type);
+}
+
+Buffer& Buffers::zeros(const std::string& name, const TensorType& type) {
+  const std::scoped_lock lock(mutex_);
+  Buffer fresh(type);
+  if (const auto old = all_.find(name); old != all_.end()) bytes_ -= old->second.type().bytes();
+  bytes_ += type.bytes();
+  return all_.insert_or_assign(name, std::move(fresh)).first->second;
+}
+
+const Buffers::Fetch& Buffers::streamed(const std::string& name) const {
+  const auto found = streamed_.find(name);
+  if (found == streamed_.end()) fail("The engine streams nothing named {}.", name);
+  return found->second;
+}
+
+void Buffers::release(std::string_view prefix) {
+  const auto has_prefix = [&](const auto& entry) { return entry.first.starts_with(prefix); };
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, buffer] : std::views::filter(all_, has_prefix)) bytes_ -= buffer.type().bytes();
+  std::erase_if(all_, has_prefix);
+  std::erase_if(streamed_, has_prefix);
+}
+
+std::map<std::string, Index> Buffers::sizes() const {
+  const std::scoped_lock lock(mutex_);
+  std::map<std::string, Index> sizes;
+  for (const auto& [name, buffer] : all_) sizes[name] = buffer.type().bytes();
+  return sizes;
 }
 
 }  // namespace brume::native

@@ -1,5 +1,11 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
 #include "engine/native/plan.h"
 
 namespace brume::native {
@@ -26,6 +32,30 @@ class Buffer {
   TensorType type_;
   std::shared_ptr<std::byte> elements_;
   std::shared_ptr<const Packing> packing_;
+};
+
+// All of an engine's buffers and streamed inputs, by name.
+class Buffers {
+ public:
+  using Fetch = std::function<Array()>;
+
+  Buffer& existing(const std::string& name);
+  Buffer& of_type(const std::string& name, const TensorType& type);  // made afresh if it has another
+  Buffer& zeros(const std::string& name, const TensorType& type);
+
+  [[nodiscard]] const Fetch& streamed(const std::string& name) const;
+  void set_streamed(const std::string& name, const Fetch& fetch) { streamed_[name] = fetch; }
+
+  void release(std::string_view prefix);
+
+  [[nodiscard]] Index bytes() const { return bytes_; }
+  [[nodiscard]] std::map<std::string, Index> sizes() const;  // for any thread
+
+ private:
+  std::map<std::string, Buffer, std::less<>> all_;
+  std::map<std::string, Fetch> streamed_;
+  Index bytes_ = 0;           // of all
+  mutable std::mutex mutex_;  // for sizes()
 };
 
 }  // namespace brume::native

@@ -21,9 +21,8 @@ void set_flushing(bool on) {
 Cpu detect_cpu() {
   // Each of oneDNN's levels has the bits of those that it includes.
   const auto has = [](dnnl_cpu_isa_t level) { return (dnnl_get_effective_cpu_isa() & level) == level; };
-  const auto limit_highway = [](std::int64_t best) {
-    hwy::DisableTargets(best - 1);
-  };  // lower bits are newer
+  // Highway's newer targets have the lower bits.
+  const auto limit_highway = [](std::int64_t best) { hwy::DisableTargets(best - 1); };
   // oneDNN divides its work by this count, and leaves some undone if it is then given fewer threads.
   const int threads =
       omp_get_max_active_levels() == 0 ? 1 : std::min(omp_get_max_threads(), omp_get_thread_limit());
