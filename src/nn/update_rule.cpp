@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "graph/formulas.h"
 #include "graph/rounding.h"
+#include "nn/rules/rules.h"
 
 namespace brume {
 
@@ -65,6 +66,14 @@ void WeightUpdate::apply_adamw() const {
   Graph& graph = gradient_.graph();
   const Tensors updated = graph.add(update, operands, std::vector(state_.size(), state_[0].type));
   for (const auto& [state, value] : std::views::zip(state_, updated)) graph.output(state.buffer.name, value);
+}
+
+std::unique_ptr<UpdateRule> make_update_rule(OptimizerSettings::Kind kind) {
+  using Kind = OptimizerSettings::Kind;
+  if (kind == Kind::AdamW8Bit) return rules::adamw_8bit();
+  if (kind == Kind::Adafactor) return rules::adafactor();
+  if (kind == Kind::Prodigy) return rules::prodigy();
+  return rules::adamw();
 }
 
 }  // namespace brume
