@@ -6,41 +6,9 @@
 #include "base/error.h"
 #include "base/vector_math.h"
 #include "families/latent_distribution.h"
-#include "models/tiles.h"
+#include "families/still_autoencoder.h"
 
 namespace brume {
-namespace {
-
-class StillAutoencoder final : public Autoencoder {
- public:
-  StillAutoencoder(Engine& engine, Compiled::Trace encode, Compiled::Trace decode)
-      : encode_(engine, "encode_pixels", std::move(encode)), decode_(engine, "decode", std::move(decode)) {}
-
-  Arrays encode(const Array& pixels) override { return encode_({{"pixels", pixels}}); }
-
-  Array decode(const Array& latents, std::optional<Index> tile) override {
-    const auto whole = [&](const Array& part) { return decode_({{"latents", part}}).at("pixels"); };
-    if (!tile) return whole(latents);
-    return without_frames(in_tiles(as_clips(latents), {*tile, 1},
-                                   [&](const Array& part) { return as_clips(whole(without_frames(part))); }));
-  }
-
- private:
-  static Array as_clips(const Array& pictures) {
-    const Shape& shape = pictures.shape();
-    return pictures.reshape({shape[0], 1, shape[1], shape[2], shape[3]});
-  }
-
-  static Array without_frames(const Array& clips) {
-    const Shape& shape = clips.shape();
-    return clips.reshape({shape[0], shape[2], shape[3], shape[4]});
-  }
-
-  Compiled encode_;
-  Compiled decode_;
-};
-
-}  // namespace
 
 ImageFamily::ImageFamily(const StoredModel& model, const Options& options, Purpose purpose)
     : Family(model, options, purpose) {
@@ -54,7 +22,7 @@ ImageFamily::ImageFamily(const StoredModel& model, const Options& options, Purpo
 }
 
 std::unique_ptr<Autoencoder> ImageFamily::autoencoder(Engine& engine) const {
-  return std::make_unique<StillAutoencoder>(
+  return make_still_autoencoder(
       engine, [this](const NamedTensors& in) { return encode_pixels(in.at("pixels")); },
       [this](const NamedTensors& in) { return NamedTensors{{"pixels", decode(in.at("latents"))}}; });
 }
@@ -127,7 +95,7 @@ Tensor ImageFamily::decode(Tensor latents) const {
   return vae_->decoder(unscaled.to(dtype_of(Role::ImageDecoder))).to(DType::F32);
 }
 
-ImageFamily::Clip ImageFamily::add_clip(const std::string& suffix, Index skipped, bool projects) {
+ClipTextModel ImageFamily::add_clip(const std::string& suffix, Index skipped, bool projects) {
   const std::string part = "text_encoder" + suffix;
   const ClipTokenizer tokenizer(model_.tokenizer("tokenizer" + suffix));
   const ClipTextEncoder::Config config(model_.part(part).config);
@@ -137,32 +105,11 @@ ImageFamily::Clip ImageFamily::add_clip(const std::string& suffix, Index skipped
               "the tokenizer's model_max_length is", tokenizer.length());
   require_fit(config.layers >= skipped, part, "num_hidden_layers",
               "with this clip_skip the layers left out are", skipped);
-  return {tokenizer, {add_text_encoder(part), config, projects}};
-}
-
-Index ImageFamily::most_pieces(const Clip& clip) const {
-  return ceil_div(options_.max_caption_tokens.value_or(1), clip.tokenizer.length());
-}
-
-// Sampling reads no more pieces than there is text for, as other programs do.
-Index ImageFamily::pieces(const Clip& clip, std::span<const std::string> captions, Purpose purpose) const {
-  if (purpose == Purpose::Training) return most_pieces(clip);
-  Index needed = 1;
-  for (const std::string& caption : captions) needed = std::max(needed, clip.tokenizer.pieces(caption));
-  return std::min(needed, most_pieces(clip));
-}
-
-Array ImageFamily::Clip::tokenize(std::span<const std::string> captions, Index pieces) const {
-  std::vector<std::int32_t> ids;
-  for (const std::string& caption : captions) ids.append_range(tokenizer.encode(caption, pieces));
-  return Array::of({std::ssize(captions), pieces * tokenizer.length()}, ids);
-}
-
-ImageFamily::Clip::Encoded ImageFamily::Clip::operator()(Tensor ids, Index skipped, DType dtype) const {
-  const Tensors states = encoder.hidden_states(ids.reshape({-1, tokenizer.length()}), dtype);
-  const auto joined = [&](Tensor state) { return state.reshape({ids.dim(0), ids.dim(1), -1}); };
-  return {joined(*(states.rbegin() + skipped)),
-          encoder.pooled(joined(states.back()), ids, tokenizer.end_token())};
+  return {.tokenizer = tokenizer,
+          .encoder = {add_text_encoder(part), config, projects},
+          .dtype = dtype_of(Role::TextEncoder),
+          .skipped_layers = skipped,
+          .most_pieces = ceil_div(options_.max_caption_tokens.value_or(1), tokenizer.length())};
 }
 
 }  // namespace brume

@@ -1,8 +1,7 @@
 #pragma once
 
+#include "families/clip_text_model.h"
 #include "families/family.h"
-#include "formats/clip_tokenizer.h"
-#include "models/clip_text.h"
 #include "models/vae.h"
 
 namespace brume {
@@ -18,28 +17,9 @@ class ImageFamily : public Family {
   [[nodiscard]] std::unique_ptr<Autoencoder> autoencoder(Engine& engine) const override;
 
  protected:
-  struct Clip {
-    ClipTokenizer tokenizer;
-    ClipTextEncoder encoder;
-
-    // I32 [captions, pieces * the tokenizer's length]
-    [[nodiscard]] Array tokenize(std::span<const std::string> captions, Index pieces) const;
-
-    struct Encoded {
-      Tensor states;  // [batch, tokens, width]: each piece is encoded by itself
-      Tensor pooled;  // [batch, width], of the first piece
-    };
-    // `states` come from so many layers before the last, without the final norm.
-    [[nodiscard]] Encoded operator()(Tensor ids, Index skipped, DType dtype) const;
-  };
-
-  // `suffix` is "" or "_2".
-  [[nodiscard]] Clip add_clip(const std::string& suffix, Index skipped, bool projects = false);
+  // `suffix` is "" or "_2". The last `skipped` layers are left out of its states.
+  [[nodiscard]] ClipTextModel add_clip(const std::string& suffix, Index skipped, bool projects = false);
   void add_vae(Index patch = 1);  // latents come in squares of this side
-
-  // How many pieces captions are read in.
-  [[nodiscard]] Index most_pieces(const Clip& clip) const;
-  [[nodiscard]] Index pieces(const Clip& clip, std::span<const std::string> captions, Purpose purpose) const;
 
   // Between "mean" and "deviation" and the VAE's own unscaled output: [height, width, means and
   // log-variances].
@@ -50,7 +30,6 @@ class ImageFamily : public Family {
   void require_channels(const std::string& part, std::string_view key, Index channels) const;
 
   DType dtype_ = dtype_of(Role::Denoiser);
-  DType text_dtype_ = dtype_of(Role::TextEncoder);
 
  private:
   struct Vae {

@@ -82,8 +82,8 @@ void attach_stored(const Layers& layers, Parameters& network, Component& factors
           "The LoRA changes {} of the {}, but only linear layers and convolutions can be adapted.", layer,
           factors.part);
   StoredTensors stored{.where = "the LoRA",
+                       .types = types_of(*arrays),
                        .read = [arrays](const std::string& name) { return arrays->at(name); }};
-  for (const auto& [name, values] : *arrays) stored.types[name] = values.type();
   factors.stored = [stored] { return stored; };
 }
 

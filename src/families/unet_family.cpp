@@ -6,7 +6,7 @@ UNetFamily::UNetFamily(const StoredModel& model, const Options& options, Purpose
     : ImageFamily(model, options, purpose),
       unet_(add_denoiser("unet"), UNetConfig(model.part("unet").config)) {}
 
-void UNetFamily::complete() {
+void UNetFamily::add_vae_and_controlnet() {
   add_vae();
   refuse_options({"train_guidance_scale", "time_shift", "base_shift", "max_shift"});
   require_channels("unet", "in_channels", unet_config().in_channels);

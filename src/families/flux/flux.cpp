@@ -86,8 +86,8 @@ class Flux final : public ImageFamily {
   }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    return {{"pooled_text", clip_(tokens.at("token_ids"), 0, text_dtype_).pooled.to(DType::F32)},
-            {"text", t5_(tokens.at("token_ids_2"), text_dtype_).to(DType::F32)}};
+    return {{"pooled_text", clip_(tokens.at("token_ids")).pooled.to(DType::F32)},
+            {"text", t5_(tokens.at("token_ids_2"), dtype_of(Role::TextEncoder)).to(DType::F32)}};
   }
 
   [[nodiscard]] Arrays condition(const Geometry& /*geometry*/, double guidance) const override {
@@ -126,7 +126,7 @@ class Flux final : public ImageFamily {
   [[nodiscard]] bool is_dev() const { return transformer_.config().embeds_guidance; }
 
   flux::Transformer transformer_;
-  Clip clip_;
+  ClipTextModel clip_;
   T5Tokenizer tokenizer_;
   T5Encoder t5_;
   Index length_ = options_.max_caption_tokens.value_or(is_dev() ? 512 : 256);

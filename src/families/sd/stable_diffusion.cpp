@@ -9,7 +9,7 @@ class StableDiffusion final : public UNetFamily {
  public:
   StableDiffusion(const StoredModel& model, const Options& options, Purpose purpose)
       : UNetFamily(model, options, purpose), clip_(add_clip("", options.clip_skip)) {
-    complete();
+    add_vae_and_controlnet();
     refuse_options({"lightning_ckpt"});
     // diffusers' pipeline corrects these two in the files of early models.
     if (has_vae()) model_.scheduler = model_.scheduler.with("steps_offset", "1").with("clip_sample", "false");
@@ -25,15 +25,13 @@ class StableDiffusion final : public UNetFamily {
   }
 
   [[nodiscard]] Arrays tokenize(std::span<const std::string> captions, Purpose purpose) const override {
-    return {{"token_ids", clip_.tokenize(captions, pieces(clip_, captions, purpose))}};
+    return {{"token_ids", clip_.tokenize(captions, clip_.pieces_for(captions, purpose))}};
   }
 
-  [[nodiscard]] bool truncates(std::string_view caption) const override {
-    return clip_.tokenizer.pieces(caption) > most_pieces(clip_);
-  }
+  [[nodiscard]] bool truncates(std::string_view caption) const override { return clip_.truncates(caption); }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    const Tensor states = clip_(tokens.at("token_ids"), options_.clip_skip, text_dtype_).states;
+    const Tensor states = clip_(tokens.at("token_ids")).states;
     return {{"text", clip_.encoder.final_norm(states).to(DType::F32)}};
   }
 
@@ -48,7 +46,7 @@ class StableDiffusion final : public UNetFamily {
   }
 
  private:
-  Clip clip_;
+  ClipTextModel clip_;
 };
 
 }  // namespace

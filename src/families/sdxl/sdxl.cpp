@@ -15,7 +15,7 @@ class Sdxl final : public UNetFamily {
       : UNetFamily(model, options, purpose),
         first_(add_clip("", skipped_)),
         second_(add_clip("_2", skipped_, /*projects=*/true)) {
-    complete();
+    add_vae_and_controlnet();
     const UNetConfig& unet = unet_config();
     const Index width = first_.encoder.config().width + second_.encoder.config().width;
     require_fit(unet.text_width == width, "unet", "cross_attention_dim",
@@ -36,18 +36,16 @@ class Sdxl final : public UNetFamily {
   }
 
   [[nodiscard]] Arrays tokenize(std::span<const std::string> captions, Purpose purpose) const override {
-    const Index count = pieces(first_, captions, purpose);
+    const Index count = first_.pieces_for(captions, purpose);
     return {{"token_ids", first_.tokenize(captions, count)},
             {"token_ids_2", second_.tokenize(captions, count)}};
   }
 
-  [[nodiscard]] bool truncates(std::string_view caption) const override {
-    return first_.tokenizer.pieces(caption) > most_pieces(first_);
-  }
+  [[nodiscard]] bool truncates(std::string_view caption) const override { return first_.truncates(caption); }
 
   [[nodiscard]] NamedTensors encode_text(const NamedTensors& tokens) const override {
-    const Tensor first = first_(tokens.at("token_ids"), skipped_, text_dtype_).states;
-    const auto [second, pooled] = second_(tokens.at("token_ids_2"), skipped_, text_dtype_);
+    const Tensor first = first_(tokens.at("token_ids")).states;
+    const auto [second, pooled] = second_(tokens.at("token_ids_2"));
     return {{"text", concat({first, second}, -1).to(DType::F32)}, {"pooled_text", pooled.to(DType::F32)}};
   }
 
@@ -77,8 +75,8 @@ class Sdxl final : public UNetFamily {
 
  private:
   Index skipped_ = options_.clip_skip + 1;  // it never uses the last layer
-  Clip first_;
-  Clip second_;
+  ClipTextModel first_;
+  ClipTextModel second_;
 };
 
 }  // namespace
