@@ -13,7 +13,7 @@
 namespace brume {
 namespace {
 
-constexpr Index kParallelFrom = 1 << 16;
+constexpr Index kConvertInParallelFrom = 1 << 16;
 
 Array uninitialised(TensorType type) {
   auto* elements = static_cast<std::byte*>(::operator new(type.bytes()));
@@ -63,7 +63,7 @@ template <class To, class From>
 void convert(const std::byte* from, std::byte* to, Index count) {
   using Through = std::conditional_t<std::is_class_v<From> || std::is_class_v<To>, float, To>;
   auto* out = reinterpret_cast<To*>(to);
-#pragma omp parallel for simd if (parallel : count >= kParallelFrom)
+#pragma omp parallel for simd if (parallel : count >= kConvertInParallelFrom)
   for (Index i = 0; i < count; ++i)
     out[i] = static_cast<To>(static_cast<Through>(load_unaligned<From>(from, i)));
 }

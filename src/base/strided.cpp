@@ -5,14 +5,14 @@
 namespace brume {
 namespace {
 
-constexpr Index kParallelFrom = 1 << 16;
+constexpr Index kGatherInParallelFrom = 1 << 16;
 
 template <Index Bytes>
 void gather(const std::byte* from, std::byte* to, const Shape& shape, const Shape& strides) {
   const Index width = shape.back();
   const Index step = strides.back();
   const Index count = element_count(shape);
-#pragma omp parallel for if (count >= kParallelFrom)
+#pragma omp parallel for if (count >= kGatherInParallelFrom)
   for (Index row = 0; row < count / width; ++row) {
     Index start = 0;
     for (Index rest = row, axis = std::ssize(shape) - 2; axis >= 0; rest /= shape[axis--]) {

@@ -14,7 +14,7 @@ class UNetFamily : public ImageFamily {
                                const NamedTensors& conditioning) const override;
 
  protected:
-  void add_vae_and_controlnet();  // after the text encoders, since components keep their order
+  void add_vae_and_controlnet();  // after the text encoders
   [[nodiscard]] const UNetConfig& unet_config() const { return unet_.config(); }
 
  private:
