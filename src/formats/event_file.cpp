@@ -5,7 +5,7 @@
 #include <chrono>
 #include <utility>
 
-#include "formats/records/little_endian.h"
+#include "formats/raw_bytes.h"
 #include "formats/records/tfrecord_frame.h"
 #include "formats/records/wire.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "formats/raw_bytes.h"
 
 namespace brume {
 namespace {
@@ -42,8 +43,7 @@ void refuse_other_quantisations(const StoredTensors& stored) {
     if (last_key(name) != "comfy_quant") continue;
     if (type.bytes() > kLongestDescription) refuse_quantisation(stored.where, "an unnamed format");
     const Array text = stored.read(name);
-    check_format(parse_json({reinterpret_cast<const char*>(text.bytes().data()), text.bytes().size()},
-                            std::format("Tensor {} of {}", name, stored.where)),
+    check_format(parse_json(as_chars(text.bytes()), std::format("Tensor {} of {}", name, stored.where)),
                  stored.where);
   }
   if (!stored.metadata.contains(kMetadataKey)) return;

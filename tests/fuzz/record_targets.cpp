@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "formats/raw_bytes.h"
 #include "formats/records/array_record.h"
 #include "formats/records/byte_stream.h"
 #include "formats/records/example.h"
-#include "formats/records/little_endian.h"
 #include "formats/records/riegeli.h"
 #include "formats/records/tables.h"
 #include "formats/records/tfrecord.h"

@@ -9,7 +9,7 @@
 #include "formats/containers/pickle.h"
 #include "formats/containers/torch_file.h"
 #include "formats/orbax/zarr_array.h"
-#include "formats/records/little_endian.h"
+#include "formats/raw_bytes.h"
 #include "formats/records/wire.h"
 #include "fuzz/targets.h"
 #include "support/files.h"

@@ -1,21 +1,16 @@
 #include "formats/containers/torch_file.h"
 
-#include <cstring>
-
 #include "base/error.h"
 #include "formats/containers/file_view.h"
 #include "formats/containers/torch_tensors.h"
 #include "formats/containers/zip_archive.h"
+#include "formats/raw_bytes.h"
 
 namespace brume {
 namespace {
 
 constexpr Index kLargestPickle = Index{256} << 20;
 constexpr Index kStreamVersion = 1001;
-
-std::string_view text_of(const Array& bytes) {
-  return {reinterpret_cast<const char*>(bytes.bytes().data()), bytes.bytes().size()};
-}
 
 struct Place {
   Index offset;
@@ -41,12 +36,11 @@ std::map<std::string, Place> find_storages(const Pickle& contents, const Pickle&
     if (found == storages.end()) damaged_file(file, "it lists a storage that no tensor has");
     const TorchStorage& storage = found->second;
     const Index bytes = storage.bytes(file);
-    Index size = 0;
-    offset += sizeof(size);
+    offset += sizeof(Index);
     if (bytes < 0 || bytes > std::ssize(whole) - offset)
       damaged_file(file, "it ends before its last tensor does");
-    std::memcpy(&size, whole.substr(offset - sizeof(size)).data(), sizeof(size));
-    if (size != storage.size) damaged_file(file, "a storage does not have the size that its pickle gives");
+    if (load_little_endian<Index>(whole, offset - sizeof(Index)) != storage.size)
+      damaged_file(file, "a storage does not have the size that its pickle gives");
     places[storage.key] = {offset, bytes};
     offset += bytes;
   }
@@ -64,7 +58,7 @@ StoredTensors open_torch_archive(const Path& file, bool nested) {
     if (size > kLargestPickle) damaged_file(file, std::format("its {} has {} bytes", name, *size));
     return size.transform([&](Index bytes) { return archive.read(folder + name, 0, {DType::U8, {bytes}}); });
   };
-  if (const auto order = read_whole("byteorder"); order && text_of(*order) != "little")
+  if (const auto order = read_whole("byteorder"); order && as_chars(order->bytes()) != "little")
     fail<InputError>("{} is not little-endian. Save it as a safetensors file.", file.string());
   const std::optional<Array> pickled = read_whole("data.pkl");
   if (!pickled) {
@@ -72,7 +66,7 @@ StoredTensors open_torch_archive(const Path& file, bool nested) {
         "{} is a zip archive, but not PyTorch's: it has no data.pkl. If it holds a model, unpack it.",
         file.string());
   }
-  std::string_view bytes = text_of(*pickled);
+  std::string_view bytes = as_chars(pickled->bytes());
   const std::string data = folder + "data/";
   return torch_tensors(Pickle(bytes, file),
                        {[=](const std::string& key) { return archive.size_of(data + key).value_or(-1); },

@@ -6,8 +6,10 @@
 // The two forms of what torch.save writes. An InputError names a damaged file.
 namespace brume {
 
-[[nodiscard]] StoredTensors open_torch_archive(const Path& file,
-                                               bool nested = false);  // a zip file, since PyTorch 1.6
-[[nodiscard]] StoredTensors open_torch_stream(const Path& file);      // pickles, and then the storages
+// A zip file, since PyTorch 1.6. `nested` adds the tensors of the dictionaries in its dictionary.
+[[nodiscard]] StoredTensors open_torch_archive(const Path& file, bool nested = false);
+
+// Pickles, and then the storages.
+[[nodiscard]] StoredTensors open_torch_stream(const Path& file);
 
 }  // namespace brume

@@ -1,23 +1,17 @@
 #include "formats/containers/torch_writer.h"
 
-#include <array>
-#include <bit>
-
 #include "base/error.h"
 #include "base/strided.h"
 #include "formats/containers/zip_writer.h"
+#include "formats/raw_bytes.h"
 
 namespace brume {
 namespace {
 
 // The pieces of a pickle of protocol 2.
-template <class Number>
-std::string bytes_of(Number value) {
-  return {std::from_range, std::bit_cast<std::array<char, sizeof(Number)>>(value)};
-}
-std::string integer(Index value) { return "\x8a\x08" + bytes_of(value); }
+std::string integer(Index value) { return "\x8a\x08" + little_endian(value); }
 std::string text(const std::string& value) {
-  return 'X' + bytes_of(static_cast<std::uint32_t>(value.size())) + value;
+  return 'X' + little_endian(static_cast<std::uint32_t>(value.size())) + value;
 }
 std::string global(std::string_view module, std::string_view name) {
   return std::format("c{}\n{}\n", module, name);

@@ -6,8 +6,8 @@
 #include <limits>
 #include <utility>
 
+#include "formats/raw_bytes.h"
 #include "formats/records/compression.h"
-#include "formats/records/little_endian.h"
 #include "formats/records/wire.h"
 
 namespace brume::orbax {

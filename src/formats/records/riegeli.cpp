@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
+#include "formats/raw_bytes.h"
 #include "formats/records/compression.h"
 #include "formats/records/highway_hash.h"
-#include "formats/records/little_endian.h"
 #include "formats/records/record.h"
 #include "formats/records/wire.h"
 

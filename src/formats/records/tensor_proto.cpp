@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/stored_elements.h"
+#include "formats/raw_bytes.h"
 #include "formats/records/example.h"
-#include "formats/records/little_endian.h"
 #include "formats/records/record.h"
 #include "formats/records/wire.h"
 
@@ -101,7 +101,7 @@ std::string serialize_tensor(const Array& tensor) {
     shape += wire::bytes_field(kDimension, extent == 0 ? "" : wire::integer_field(kExtent, extent));
   const auto* element = std::ranges::find(kElementTypes, tensor.dtype(), &ElementType::dtype);
   const std::string head = wire::integer_field(kType, element->code) + wire::bytes_field(kShape, shape);
-  const std::string_view content(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+  const std::string_view content = as_chars(tensor.bytes());
   return head + (content.empty() ? "" : wire::bytes_field(kContent, content));
 }
 

@@ -1,6 +1,6 @@
 #include "formats/records/tfrecord.h"
 
-#include "formats/records/little_endian.h"
+#include "formats/raw_bytes.h"
 #include "formats/records/sequential_reader.h"
 #include "formats/records/tfrecord_frame.h"
 
@@ -25,10 +25,8 @@ class TfRecordReader final : public SequentialReader {
       const Index places = std::ssize(bytes) - kHeaderSize + 1;
       for (Index i = 0; i < std::min(places, end - start); ++i) {
         // Two quick tests come first: no length reaches 4 GiB, and no header is all zeros.
-        if (load_little_endian<std::uint32_t>(bytes, i + 4) != 0) continue;
-        if ((load_little_endian<std::uint64_t>(bytes, i) | load_little_endian<std::uint64_t>(bytes, i + 4)) ==
-            0)
-          continue;
+        const auto word = [&](Index at) { return load_little_endian<std::uint32_t>(bytes, i + at); };
+        if (word(4) != 0 || (word(0) | word(8)) == 0) continue;
         if (tfrecord::length_in(bytes.substr(i))) return start + i;
       }
       if (places < kStride) break;

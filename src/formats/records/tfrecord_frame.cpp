@@ -2,7 +2,7 @@
 
 #include <crc32c/crc32c.h>
 
-#include "formats/records/little_endian.h"
+#include "formats/raw_bytes.h"
 
 namespace brume::tfrecord {
 

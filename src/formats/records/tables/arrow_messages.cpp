@@ -1,11 +1,11 @@
 #include "formats/records/tables/arrow_messages.h"
+#include "formats/raw_bytes.h"
 
 #include <arrow/buffer.h>
 #include <arrow/extension_type.h>
 #include <arrow/ipc/reader.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace brume::tables {
@@ -59,8 +59,7 @@ std::optional<Frame> ArrowMessages::sound_frame_at(Index offset, Index longest_h
   if (offset == size_) return Frame{.begin = offset, .body = offset, .end = offset};
   if (offset > size_ - kPrefixSize) return std::nullopt;
   const auto prefix = value_of(bytes_.read(offset, kPrefixSize));
-  std::uint32_t length = 0;
-  std::memcpy(&length, prefix->data() + kMarker.size(), sizeof length);
+  const auto length = load_little_endian<std::uint32_t>(std::string_view(*prefix), kMarker.size());
   if (!std::string_view(*prefix).starts_with(kMarker) || length % 8 != 0 ||
       std::cmp_greater(length, std::min(longest_header, size_ - offset - kPrefixSize)))
     return std::nullopt;

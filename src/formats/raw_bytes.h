@@ -1,25 +1,30 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "base/unaligned.h"
+
+// Numbers and arrays as the bytes that files hold.
 namespace brume {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The caller has checked that the bytes are there.
+// `offset` is in bytes. The caller has checked that they are there.
 template <class T>
 [[nodiscard]] T load_little_endian(std::string_view bytes, std::size_t offset = 0) {
-  T value;
-  std::memcpy(&value, &bytes[offset], sizeof value);
-  return value;
+  return load_unaligned<T>(reinterpret_cast<const std::byte*>(&bytes[offset]), 0);
 }
 
 template <class T>
 [[nodiscard]] std::string little_endian(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+[[nodiscard]] inline std::string_view as_chars(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 }  // namespace brume
