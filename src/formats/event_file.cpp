@@ -5,7 +5,6 @@
 #include <chrono>
 #include <utility>
 
-#include "formats/raw_bytes.h"
 #include "formats/records/tfrecord_frame.h"
 #include "formats/records/wire.h"
 
@@ -23,15 +22,9 @@ constexpr int kNameOfPlugin = 1;
 
 constexpr std::uint64_t kLargestRecord = 1 << 28;
 
-template <class Float>
-std::string float_field(int number, Float value) {
-  constexpr int kWireType = sizeof(Float) == 8 ? 1 : 5;
-  return wire::varint((number * 8) + kWireType) + little_endian(value);
-}
-
 std::string record(const std::string& fields) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  const std::string event = float_field(WallTime, now.count()) + fields;
+  const std::string event = wire::double_field(WallTime, now.count()) + fields;
   return tfrecord::header_for(event.size()) + event + tfrecord::checksum_of(event);
 }
 
@@ -59,7 +52,7 @@ std::string opening() { return record(wire::bytes_field(FileVersion, "brain.Even
 std::string record_of(Index step, const std::map<std::string, double>& scalars) {
   std::string values;
   for (const auto& [tag, value] : scalars)
-    values += value_of(tag, float_field(SimpleValue, static_cast<float>(value)));
+    values += value_of(tag, wire::float_field(SimpleValue, static_cast<float>(value)));
   return summary(step, values);
 }
 
@@ -71,8 +64,8 @@ std::string text_record(Index step, const std::map<std::string, std::string>& te
     const std::string tensor = wire::integer_field(ElementType, kStringType) +
                                wire::bytes_field(TensorShape, "") +
                                wire::bytes_field(StringValue, as_markdown(text));
-    values += value_of(tag + "/text_summary",
-                       wire::bytes_field(TensorValue, tensor) + plugin);  // as tensorboardX names it
+    // The tag ends as tensorboardX's do.
+    values += value_of(tag + "/text_summary", wire::bytes_field(TensorValue, tensor) + plugin);
   }
   return summary(step, values);
 }

@@ -7,12 +7,11 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "formats/records/wire.h"
 #include "formats/unicode.h"
 
 namespace brume {
@@ -22,23 +21,30 @@ using unicode::utf8;
 
 constexpr double kUnknownPenalty = 10;  // below the least likely piece
 
-// The few fields of SentencePiece's protocol buffer that are written here, by their tags.
-constexpr char kPiece = 0x0a;
-constexpr char kPieceText = 0x0a;
-constexpr char kPieceScore = 0x15;
-constexpr std::string_view kIsUnknown = "\x18\x02";
-constexpr char kNormalizer = 0x1a;
-constexpr char kCharacterMap = 0x12;
-constexpr char kTrainer = 0x12;
-constexpr std::string_view kWholeWords = "\x18\x03";  // a kind of model that builds no tree for searching
-constexpr std::string_view kLeaveSpacesAlone{"\x18\0\x20\0\x28\0", 6};
+// The few fields of SentencePiece's protocol buffer that are written here: of the model, of a piece, of the
+// trainer and of the normalizer.
+constexpr int kPiece = 1;
+constexpr int kTrainer = 2;
+constexpr int kNormalizer = 3;
+constexpr int kPieceText = 1;
+constexpr int kPieceScore = 2;
+constexpr int kPieceType = 3;
+constexpr int kModelType = 3;
+constexpr int kCharacterMap = 2;
+constexpr int kAddsLeadingSpace = 3;
+constexpr int kRemovesExtraSpaces = 4;
+constexpr int kEscapesSpaces = 5;
 
-// Messages that are laid end to end merge, and the later fields win.
-std::string field(char tag, std::string_view contents) {
-  std::string bytes{tag};
-  std::size_t length = contents.size();
-  for (; length >= 0x80; length >>= 7U) bytes += static_cast<char>(length | 0x80U);
-  return (bytes + static_cast<char>(length)).append(contents);
+constexpr int kUnknownPiece = 2;
+constexpr int kWholeWords = 3;  // a type of model that builds no tree for searching
+
+// To follow a model: messages that are laid end to end merge, and the later fields win.
+std::string overriding_settings() {
+  std::string leave_spaces_alone;
+  for (const int flag : {kAddsLeadingSpace, kRemovesExtraSpaces, kEscapesSpaces})
+    leave_spaces_alone += wire::integer_field(flag, 0);
+  return wire::bytes_field(kNormalizer, leave_spaces_alone) +
+         wire::bytes_field(kTrainer, wire::integer_field(kModelType, kWholeWords));
 }
 
 std::string character_map(const Json& normalizer) {
@@ -58,13 +64,13 @@ std::string model_from_json(const Json& whole) {
   std::string model;
   const Json& unigram = whole.at("model");
   for (int id = 0; const Json& entry : unigram.at("vocab")) {
-    const auto score = entry.at(1).get<float>();
-    std::string piece = field(kPieceText, entry.at(0).get<std::string>()) + kPieceScore;
-    piece.append_range(std::bit_cast<std::array<char, 4>>(score));
-    if (id++ == unigram.at("unk_id")) piece += kIsUnknown;
-    model += field(kPiece, piece);
+    std::string piece = wire::bytes_field(kPieceText, entry.at(0).get<std::string>());
+    piece += wire::float_field(kPieceScore, entry.at(1).get<float>());
+    if (id++ == unigram.at("unk_id")) piece += wire::integer_field(kPieceType, kUnknownPiece);
+    model += wire::bytes_field(kPiece, piece);
   }
-  return model + field(kNormalizer, field(kCharacterMap, character_map(whole.value("normalizer", Json()))));
+  const std::string map = character_map(whole.value("normalizer", Json()));
+  return model + wire::bytes_field(kNormalizer, wire::bytes_field(kCharacterMap, map));
 }
 
 std::string byte_piece(int byte) { return std::format("<0x{:02X}>", byte); }
@@ -126,8 +132,8 @@ struct SentencePieces::Library {
 
 SentencePieces::SentencePieces(const ModelFolder& folder, const Json& whole) {
   const bool from_json = !whole.empty() && !folder.contains("spiece.model");
-  const std::string model = (from_json ? model_from_json(whole) : folder.read("spiece.model")) +
-                            field(kNormalizer, kLeaveSpacesAlone) + field(kTrainer, kWholeWords);
+  const std::string model =
+      (from_json ? model_from_json(whole) : folder.read("spiece.model")) + overriding_settings();
   const auto library = std::make_shared<Library>();
   if (!library->model.LoadFromSerializedProto(model).ok()) {
     fail<InputError>("{} does not hold a SentencePiece vocabulary. Copy or download it again.",

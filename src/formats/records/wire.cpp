@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "formats/raw_bytes.h"
 
 namespace brume::wire {
 namespace {
@@ -67,6 +68,14 @@ std::string varint(std::uint64_t value) {
 
 std::string integer_field(int number, std::uint64_t value) {
   return varint(WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_VARINT)) + varint(value);
+}
+
+std::string float_field(int number, float value) {
+  return varint(WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_FIXED32)) + little_endian(value);
+}
+
+std::string double_field(int number, double value) {
+  return varint(WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_FIXED64)) + little_endian(value);
 }
 
 std::string bytes_field(int number, std::string_view bytes) {

@@ -24,6 +24,8 @@ struct Field {
 
 [[nodiscard]] std::string varint(std::uint64_t value);
 [[nodiscard]] std::string integer_field(int number, std::uint64_t value);
+[[nodiscard]] std::string float_field(int number, float value);
+[[nodiscard]] std::string double_field(int number, double value);
 [[nodiscard]] std::string bytes_field(int number, std::string_view bytes);
 
 }  // namespace brume::wire
