@@ -67,7 +67,9 @@ void parse_ocdbt_node(std::string_view input) {
   std::ofstream(folder / "manifest.ocdbt")
       << sealed("\x0c\xdb\x3a\x2a", std::string(21, '\0') + varints({1, 1, 0}) + "d" +
                                         varints({1, 1, height, 0, 0, node.size()}));
-  const auto database = std::make_shared<const orbax::Database>(Storage(), folder.path());
+  const Storage storage;
+  const auto database =
+      std::make_shared<const orbax::Database>(storage, folder.path(), storage.list(folder.path()));
   for (const std::string& key : std::views::keys(database->values())) {
     if (!key.ends_with(orbax::ZarrArray::kHeader)) continue;
     orbax::ZarrArray array(database, key.substr(0, key.rfind('/')));

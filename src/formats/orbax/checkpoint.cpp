@@ -12,7 +12,6 @@
 namespace brume::orbax {
 namespace {
 
-constexpr std::string_view kManifest = "manifest.ocdbt";
 constexpr std::string_view kCommitted = "commit_success.txt";
 // Every checkpoint of Orbax has one of these, whatever its version and its model.
 constexpr auto kMarks = std::to_array<std::string_view>(
@@ -30,8 +29,11 @@ constexpr Index kDenoisers = 3;
 
 std::map<std::string, StoredTensors> networks_in(const Storage& storage, const Path& step) {
   std::map<std::string, StoredTensors> networks;
-  for (const auto& [item, part] : kItems)
-    if (!storage.list(step / item).empty()) networks.emplace(part, open_weights(storage, step / item));
+  for (const auto& [item, part] : kItems) {
+    const std::string folder = step / item;
+    if (const std::vector<FileInfo> files = storage.list(folder); !files.empty())
+      networks.emplace(part, open_weights(std::make_shared<const Database>(storage, folder, files)));
+  }
   return networks;
 }
 
@@ -52,8 +54,7 @@ StoredModel base_of(const Storage& storage, const Path& step,
   } catch (const InputError& problem) {
     log::warn(
         "{} was trained from a model that cannot be opened, so the published one stands in; base_model "
-        "(--base) "
-        "names another. {}",
+        "(--base) names another. {}",
         step.string(), problem.what());
   }
   return single_file::base_for(networks, source);
@@ -82,8 +83,7 @@ std::optional<Path> newest_step(const Storage& storage, const Path& folder) {
   if (steps.empty() && is_of_orbax)
     fail<InputError>(
         "{} holds Orbax's checkpoints, but none that Brume reads: a whole one of SD, SDXL, Flux or Wan 2.1, "
-        "in "
-        "OCDBT form. They are left as they are. Name another folder or run_name.",
+        "in OCDBT form. They are left as they are. Name another folder or run_name.",
         folder.string());
   if (steps.empty()) return std::nullopt;
   for (const Path& step : steps)

@@ -59,15 +59,14 @@ struct DataFile {
 
 class TreeReader {
  public:
-  TreeReader(const Storage& storage, const std::string& folder) {
+  TreeReader(const Storage& storage, const std::string& folder, const std::vector<FileInfo>& files) {
     const std::size_t length = join_address(folder, "").size();
-    for (const FileInfo& file : storage.list(folder))
-      files_.emplace(file.address.substr(length), storage.open(file));
+    for (const FileInfo& file : files) files_.emplace(file.address.substr(length), storage.open(file));
   }
 
   std::map<std::string, Database::Value> read() && {
     const std::string body =
-        unwrap(range_of("manifest.ocdbt", 0, file_named("manifest.ocdbt")->info().size), kManifestMagic);
+        unwrap(range_of(kManifest, 0, file_named(kManifest)->info().size), kManifestMagic);
     Cursor in(body);
     in.bytes(16);  // its identity
     require(in.number() == 0, "Its manifest is of the numbered kind, which Orbax does not write");
@@ -207,8 +206,8 @@ std::string Database::Value::read(Index from, Index most) const {
   return file ? file->read(offset + from, count) : held.substr(from, count);
 }
 
-Database::Database(const Storage& storage, const std::string& folder) try
-    : folder_(folder), values_(TreeReader(storage, folder).read()) {
+Database::Database(const Storage& storage, const std::string& folder, const std::vector<FileInfo>& files) try
+    : folder_(folder), values_(TreeReader(storage, folder, files).read()) {
 } catch (const AccessError&) {
   throw;
 } catch (const InputError& problem) {

@@ -6,6 +6,8 @@
 
 namespace brume::orbax {
 
+inline constexpr auto kManifest = "manifest.ocdbt";  // where a database starts
+
 // The newest version of a database in TensorStore's OCDBT format, which is a B+ tree in a folder of files.
 class Database {
  public:
@@ -19,7 +21,8 @@ class Database {
     [[nodiscard]] std::string read(Index from, Index most) const;  // empty at the end
   };
 
-  Database(const Storage& storage, const std::string& folder);  // an InputError names a damaged one
+  // `files` is the folder's listing. An InputError names a damaged one.
+  Database(const Storage& storage, const std::string& folder, const std::vector<FileInfo>& files);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] const std::map<std::string, Value>& values() const { return values_; }

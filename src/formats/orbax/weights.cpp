@@ -136,11 +136,11 @@ StoredTensors parameters_in(const std::shared_ptr<const Database>& database) {
 
 }  // namespace
 
-StoredTensors open_weights(const Storage& storage, const Path& item) {
-  const StoredTensors stored =
-      tensors_from_flax(parameters_in(std::make_shared<const Database>(storage, item)));
-  if (item.filename() == "flux_state") return translated(stored, flux_rules());
-  return item.filename() == "wan_state" ? translated(stored, wan_rules()) : stored;
+StoredTensors open_weights(const std::shared_ptr<const Database>& item) {
+  const StoredTensors stored = tensors_from_flax(parameters_in(item));
+  const Path name = Path(item->folder()).filename();
+  if (name == "flux_state") return translated(stored, flux_rules());
+  return name == "wan_state" ? translated(stored, wan_rules()) : stored;
 }
 
 }  // namespace brume::orbax
