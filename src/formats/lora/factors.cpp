@@ -4,6 +4,9 @@
 #include <array>
 #include <ranges>
 
+#include "base/error.h"
+#include "base/finite.h"
+
 namespace brume::lora {
 namespace {
 
@@ -14,6 +17,13 @@ bool same(const Array& a, const Array& b) {
 }  // namespace
 
 Index rank_of(const LoraLayer& layer) { return layer.down.shape().front(); }
+
+double alpha_of(const LoraLayer& layer) { return layer.scale * static_cast<double>(rank_of(layer)); }
+
+Array finite_copy(const Array& values, const StoredTensors& file, const std::string& name) {
+  if (!is_finite(values)) fail<InputError>("{}: tensor {} holds NaN or infinite values.", file.where, name);
+  return Array::copy_of(values.type(), values.bytes());
+}
 
 LoraLayer with_scale(LoraLayer layer, double scale) {
   if (scale == layer.scale) return layer;

@@ -5,6 +5,11 @@
 namespace brume::lora {
 
 [[nodiscard]] Index rank_of(const LoraLayer& layer);
+[[nodiscard]] double alpha_of(const LoraLayer& layer);
+
+// A copy of a tensor that was read from `file`, which outlives that file's being written anew. An InputError
+// says that it is not finite.
+[[nodiscard]] Array finite_copy(const Array& values, const StoredTensors& file, const std::string& name);
 
 // The same weight change under another scale, which must not be zero. `up` takes the difference, in float32.
 [[nodiscard]] LoraLayer with_scale(LoraLayer layer, double scale);

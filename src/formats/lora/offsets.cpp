@@ -3,8 +3,7 @@
 #include <array>
 #include <ranges>
 
-#include "base/error.h"
-#include "base/finite.h"
+#include "formats/lora/factors.h"
 #include "formats/single_file/contents.h"
 #include "formats/single_file/names.h"
 
@@ -35,9 +34,7 @@ Arrays take_offsets(StoredTensors& file, const ModelShapes& model) {
     if (recipes.contains(target)) target = recipes.at(target).pieces.front();
     if (!tensors.contains(target) || tensors.at(target).size() != type.size() || offsets.contains(target))
       continue;
-    const Array offset = file.read(name).to(DType::F32);
-    if (!is_finite(offset)) fail<InputError>("{}: tensor {} holds NaN or infinite values.", file.where, name);
-    offsets[target] = Array::copy_of(offset.type(), offset.bytes());
+    offsets[target] = finite_copy(file.read(name).to(DType::F32), file, name);
     file.types.erase(name);
   }
   return offsets;

@@ -136,9 +136,6 @@ double PeftConfig::scale(const std::string& part, const std::string& layer, Inde
 }
 
 std::string peft_config_text(const Lora& lora) {
-  const auto alpha_of = [](const LoraLayer& layer) {
-    return layer.scale * static_cast<double>(rank_of(layer));
-  };
   Json config = Json::object();
   for (const auto& [part, layers] : lora) {
     if (layers.empty()) continue;

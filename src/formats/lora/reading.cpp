@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/finite.h"
 #include "formats/lora.h"
 #include "formats/lora/factors.h"
 #include "formats/lora/names.h"
@@ -135,9 +134,7 @@ bool fits(const TensorType& factor, Shape expected) {
 }
 
 Array read_finite(const StoredTensors& stored, const std::string& name) {
-  const Array mapped = stored.read(name);
-  if (!is_finite(mapped)) fail<InputError>("{}: tensor {} holds NaN or infinite values.", stored.where, name);
-  return Array::copy_of(mapped.type(), mapped.bytes());  // which outlives a file that is written anew
+  return finite_copy(stored.read(name), stored, name);
 }
 
 double read_alpha(const StoredTensors& stored, const std::string& name) {
