@@ -1,4 +1,4 @@
-#include "formats/lora/wan_layers.h"
+#include "formats/lora/wan_layout.h"
 
 #include <algorithm>
 #include <ranges>
@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/lora/factors.h"
+#include "formats/lora/names.h"
+#include "formats/single_file/contents.h"
 #include "formats/single_file/names.h"
 
 namespace brume::lora {
@@ -15,17 +17,7 @@ bool is_in_block(const std::string& layer) { return layer.starts_with("blocks.")
 
 bool sees_image(const std::string& layer) { return layer.contains(".add_"); }
 
-}  // namespace
-
-bool is_for_wan(const Lora& lora) {
-  // Flux has a layer of that last name too, but choosing it chooses others in Flux's blocks.
-  return lora.contains("transformer") &&
-         std::ranges::all_of(std::views::keys(lora.at("transformer")), [](const std::string& layer) {
-           return is_in_block(layer) || layer.starts_with("condition_embedder.") ||
-                  layer == "patch_embedding" || layer == "proj_out";
-         });
-}
-
+// The name that Wan's makers have for a layer of the transformer.
 std::string wan_name_of(const std::string& layer) {
   const auto recipes =
       single_file::translate_diffusers_names(single_file::Network::WanTransformer, {{layer + ".weight", {}}})
@@ -35,6 +27,8 @@ std::string wan_name_of(const std::string& layer) {
   return weight.substr(0, weight.rfind('.'));
 }
 
+// diffusers takes the keys of the image's tokens only with their values, and the other way round. This adds
+// the one that is missing, with no change.
 void pair_image_layers(Layers& layers) {
   for (const auto& [name, layer] : Layers(layers)) {
     if (!sees_image(name)) continue;
@@ -43,6 +37,7 @@ void pair_image_layers(Layers& layers) {
   }
 }
 
+// Under kohya's names diffusers insists on every layer of every block. This adds those that are missing.
 void fill_blocks(Layers& layers, const TensorTypes& transformer) {
   const bool with_image = std::ranges::any_of(std::views::keys(layers), sees_image);
   const DType dtype = layers.begin()->second.down.dtype();
@@ -55,6 +50,7 @@ void fill_blocks(Layers& layers, const TensorTypes& transformer) {
   }
 }
 
+// Warns of layers for which diffusers refuses a file that has the makers' names, or kohya's.
 void warn_of_refused_layers(const Lora& lora, LoraLayout layout) {
   const auto warn = [](const std::string& what) {
     log::warn(
@@ -73,6 +69,43 @@ void warn_of_refused_layers(const Lora& lora, LoraLayout layout) {
   } else if (lora.contains("text_encoder")) {
     warn("changes the text encoder");
   }
+}
+
+// ComfyUI knows Wan's layers only by their makers' names. diffusers reads alphas beside those in the blocks
+// alone, so the strength is folded into the weights.
+Contents wan_for_everywhere(const Lora& lora) {
+  Contents file{lora};
+  for (auto& [part, layers] : file.lora) {
+    Layers renamed;
+    for (auto& [name, layer] : layers)
+      renamed[is_denoiser(part) ? wan_name_of(name) : name] = layer = with_scale(layer, 1);
+    add_peft(file.tensors, is_denoiser(part) ? "diffusion_model" : "text_encoders.umt5xxl.transformer",
+             renamed);
+  }
+  return file;
+}
+
+}  // namespace
+
+bool is_for_wan(const Lora& lora, const ModelShapes& model) {
+  // Flux has a layer of that last name too, but choosing it chooses others in Flux's blocks.
+  const auto is_layer_of_wan = [](const std::string& layer) {
+    return is_in_block(layer) || layer.starts_with("condition_embedder.") || layer == "patch_embedding" ||
+           layer == "proj_out";
+  };
+  return lora.contains("transformer") &&
+         std::ranges::all_of(std::views::keys(lora.at("transformer")), is_layer_of_wan) &&
+         (model.empty() || single_file::is_of_wan(model.at("transformer")));
+}
+
+Contents laid_out_for_wan(Lora lora, LoraLayout layout, const ModelShapes& model) {
+  Layers& layers = lora.at("transformer");
+  pair_image_layers(layers);
+  if (layout == LoraLayout::Peft) return peft(lora);
+  if (layout == LoraLayout::Kohya) fill_blocks(layers, model.at("transformer"));
+  warn_of_refused_layers(lora, layout);
+  return layout == LoraLayout::Kohya ? kohya(lora, model.at("transformer"), /*has_two_encoders=*/false)
+                                     : wan_for_everywhere(lora);
 }
 
 }  // namespace brume::lora
