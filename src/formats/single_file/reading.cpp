@@ -2,23 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "formats/single_file/contents.h"
 #include "formats/single_file/layout.h"
+#include "formats/single_file/recognition.h"
 #include "formats/single_file/sizes.h"
-#include "formats/single_file/tensors.h"
 #include "formats/wan_folder.h"
 
 namespace brume::single_file {
 namespace {
-
-using Networks = std::map<std::string, StoredTensors>;
-
-constexpr Index kInpaintingChannels = 9;        // noisy latents, a mask, and the masked image's latents
-constexpr Index kRefinerConditionWidth = 2560;  // pooled text and five numbers, where SDXL has six
 
 struct Published {
   std::string_view name;
@@ -35,58 +29,6 @@ constexpr auto kPublished = std::to_array<Published>({
     {"Wan-AI/Wan2.1-T2V-14B-Diffusers", Kind::WanText},
     {"Wan-AI/Wan2.1-I2V-14B-720P-Diffusers", Kind::WanImage},
 });
-
-void refuse_image_inputs(const StoredTensors& denoiser, const std::string& first, const std::string& last) {
-  const Index in = extent_of(denoiser, first, 1);
-  const Index out = extent_of(denoiser, last, 0);
-  if (in <= out) return;
-  fail<InputError>(
-      "{} is {}: it takes {} channels and gives {}. Brume implements only models that draw from text alone.",
-      denoiser.where,
-      in == kInpaintingChannels ? "an inpainting model" : "an inpainting or image-guided model", in, out);
-}
-
-Kind kind_of_unet(const StoredTensors& unet) {
-  refuse_image_inputs(unet, "conv_in.weight", "conv_out.weight");
-  if (const std::string condition = "add_embedding.linear_1.weight"; unet.types.contains(condition)) {
-    if (extent_of(unet, condition, 1) == kRefinerConditionWidth) {
-      fail<InputError>("{} is SDXL's refiner, which only finishes another model's images. Use a base model.",
-                       unet.where);
-    }
-    return Kind::Sdxl;
-  }
-  const bool linear = std::ranges::any_of(unet.types, [](const auto& entry) {
-    return entry.first.ends_with(".proj_in.weight") && entry.second.shape.size() == 2;
-  });
-  return linear ? Kind::Sd2 : Kind::Sd1;
-}
-
-Kind kind_of_wan(const StoredTensors& transformer) {
-  if (transformer.types.contains("condition_embedder.image_embedder.norm1.weight")) return Kind::WanImage;
-  const std::string first = "patch_embedding.weight";
-  const Index in = extent_of(transformer, first, 1);
-  const Index patch = transformer.types.at(first).size() / extent_of(transformer, first, 0) / in;
-  if (in * patch > extent_of(transformer, "proj_out.weight", 0)) {
-    fail<InputError>(
-        "{} takes {} channels, more than it gives, and has no image encoder's layers. It is Wan 2.2's "
-        "image-to-video model or a control model, and Brume implements neither.",
-        transformer.where, in);
-  }
-  return Kind::WanText;
-}
-
-Kind recognise(const Networks& networks, const std::string& where) {
-  if (networks.contains("unet")) return kind_of_unet(networks.at("unet"));
-  if (networks.contains("transformer")) {
-    if (is_of_wan(networks.at("transformer").types)) return kind_of_wan(networks.at("transformer"));
-    refuse_image_inputs(networks.at("transformer"), "x_embedder.weight", "proj_out.weight");
-    return Kind::Flux;
-  }
-  if (networks.size() == 1 && networks.contains("vae"))
-    fail<InputError>("{} is a VAE, not a whole model. Name a model, and give this file as `vae`.", where);
-  fail<InputError>("{} has no UNet or transformer, only {:n}. Name a whole model.", where,
-                   std::views::keys(networks));
-}
 
 std::optional<StoredModel> given_base(const ModelSource& source, Kind kind) {
   const auto* published = std::ranges::find(kPublished, source.base, &Published::name);
@@ -177,16 +119,7 @@ StoredModel base_for(const Networks& networks, const ModelSource& source) {
 
 StoredPart read_part(const StoredTensors& file, const StoredModel& model, const std::string& which) {
   const StoredTensors network = network_in(file, which);
-  if (is_of_wan(network.types) != is_wan(kind_of(model)))
-    fail<InputError>("{} is the {} of another family than that of {}.", file.where, which, model.name);
-  if (which == "unet") {
-    const Kind kind = kind_of_unet(network);
-    if (kind != kind_of(model)) {
-      fail<InputError>(
-          "{} is a UNet of {}, and {} is of another family. Use the preset that it was made for.", file.where,
-          name_of(kind), model.name);
-    }
-  }
+  check_family(network, which, model);
   return part_of(file, network, which, model);
 }
 
