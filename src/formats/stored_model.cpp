@@ -79,10 +79,8 @@ void copy_files(const ModelFolder& source, const Path& folder) {
 
 StoredPart read_part_folder(const ModelFolder& folder, bool prefers_flax) {
   const ModelConfig config = without_flax(read_config(folder, "config.json"));
-  return {config, [folder, config, prefers_flax, opened = std::make_shared<std::optional<StoredTensors>>()] {
-            if (!*opened) *opened = with_current_names(open_weight_files(folder, prefers_flax), config);
-            return **opened;
-          }};
+  const auto open = [=] { return with_current_names(open_weight_files(folder, prefers_flax), config); };
+  return {config, opened_once(open)};
 }
 
 StoredModel read_model_folder(const ModelFolder& folder, bool prefers_flax) {

@@ -149,4 +149,11 @@ StoredTensors open_weight_file(const ModelFolder& folder, const std::string& nam
 
 bool has_weight_files(const ModelFolder& component) { return find_weights(component).has_value(); }
 
+std::function<StoredTensors()> opened_once(std::function<StoredTensors()> open) {
+  return [open = std::move(open), opened = std::make_shared<std::optional<StoredTensors>>()] {
+    if (!*opened) *opened = open();
+    return **opened;
+  };
+}
+
 }  // namespace brume

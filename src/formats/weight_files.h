@@ -15,4 +15,7 @@ namespace brume {
 
 [[nodiscard]] bool has_weight_files(const ModelFolder& component);
 
+// Calls `open` when the tensors are first needed. All copies keep its result.
+[[nodiscard]] std::function<StoredTensors()> opened_once(std::function<StoredTensors()> open);
+
 }  // namespace brume

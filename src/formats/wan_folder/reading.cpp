@@ -69,14 +69,6 @@ Metadata metadata_in(const ModelConfig& file) {
   return metadata;
 }
 
-// Calls `open` once, when the part is first needed.
-std::function<StoredTensors()> network_in(std::function<StoredTensors()> open, const std::string& part) {
-  return [open = std::move(open), part, opened = std::make_shared<std::optional<StoredTensors>>()] {
-    if (!*opened) *opened = single_file::network_in(open(), part);
-    return **opened;
-  };
-}
-
 }  // namespace
 
 bool is_one(const ModelFolder& folder) {
@@ -96,7 +88,7 @@ StoredModel read(const ModelFolder& folder) {
   std::error_code absent;
   const bool is_on_disk = std::filesystem::is_directory(expand_tilde(folder.name()), absent);
   const auto add = [&](const std::string& which, const ModelConfig& usual, bool is_there, const auto& open) {
-    StoredPart part{usual, network_in(open, which)};
+    StoredPart part{usual, opened_once([open, which] { return single_file::network_in(open(), which); })};
     if (const std::optional<ModelConfig> config = recorded(which)) {
       part.config = *config;
     } else if (is_on_disk && is_there) {
