@@ -1,13 +1,12 @@
 #include "formats/records/dataset_files.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <ranges>
 #include <unordered_set>
 
-#include "base/json.h"
 #include "base/log.h"
 #include "formats/records/datasets/card.h"
+#include "formats/records/datasets/saved.h"
 #include "formats/records/datasets/splits.h"
 #include "formats/records/pusa.h"
 #include "formats/video.h"
@@ -16,14 +15,6 @@
 namespace brume {
 namespace datasets {
 namespace {
-
-constexpr Index kLargestDescription = Index{64} << 20;  // bytes
-
-// With one slash at the end, unless it is empty.
-std::string as_folder(std::string_view folder, std::string_view below = {}) {
-  while (below.starts_with("./")) below.remove_prefix(2);
-  return join_address(join_address(folder, below == "." ? "" : below), "");
-}
 
 std::string common_folder(const Files& files) {
   std::string_view common = files.front().address;
@@ -201,48 +192,15 @@ class Finder {
     return data;
   }
 
-  Json read_description(const std::string& address) const {
-    const std::optional<FileInfo> file = storage_->find(address);
-    return file ? parse_json(storage_->read(*file, kLargestDescription), address) : Json();
-  }
-
-  // What save_to_disk wrote: one split, or a folder for each.
-  std::optional<Files> saved_by_datasets() try {
+  std::optional<Files> saved_by_datasets() {
     if (request_->layout.value_or(Layout::Arrow) != Layout::Arrow || !request_->config.empty())
       return std::nullopt;
-    std::map<std::string, std::string> folders;
-    if (const Json dictionary = read_description(folder_ + "dataset_dict.json");
-        dictionary.contains("splits")) {
-      for (const std::string& split : dictionary["splits"].get<std::vector<std::string>>())
-        folders[split] = as_folder(folder_, split);
-    } else if (const Json state = read_description(folder_ + "state.json"); state.contains("_data_files")) {
-      folders["train"] = folder_;
-      if (state.contains("_split") && state["_split"].is_string())
-        folders[state["_split"].get<std::string>()] = folder_;
-    } else {
-      return std::nullopt;
-    }
-    Files files = of_splits(folders, [&](const std::string& folder) { return saved_files(folder); });
+    const SavedDataset saved(*storage_, folder_);
+    const auto folders = saved.splits();
+    if (!folders) return std::nullopt;
+    Files files =
+        of_splits(*folders, [&](const std::string& folder) { return saved.files(folder, listing(folder)); });
     if (files.empty()) refuse(files, folder_);
-    return files;
-  } catch (const Json::exception&) {
-    fail<InputError>(
-        "{} is not as save_to_disk writes it: state.json or dataset_dict.json is missing or damaged.",
-        folder_);
-  }
-
-  Files saved_files(const std::string& folder) {
-    const Json state = read_description(folder + "state.json");
-    const Files& present = listing(folder);
-    Files files;
-    for (const Json& entry : state.at("_data_files")) {
-      const std::string address = folder + entry.at("filename").get<std::string>();
-      const auto file = std::ranges::lower_bound(present, address, {}, &FileInfo::address);
-      if (file == present.end() || file->address != address)
-        fail<InputError>("There is no file {}, which state.json lists. Save or copy the dataset again.",
-                         address);
-      files.push_back(*file);
-    }
     return files;
   }
 
@@ -280,8 +238,7 @@ class Finder {
       if (!file.address.ends_with(".py")) continue;
       fail<InputError>(
           "{} has a loading script, {}, and no data files. Code in a dataset is never run. Use a copy that "
-          "is stored as "
-          "Parquet; the Hub keeps one of many datasets, as OWNER/NAME@refs/convert/parquet.",
+          "is stored as Parquet; the Hub keeps one of many datasets, as OWNER/NAME@refs/convert/parquet.",
           request_->name, name_of(file.address));
     }
     if (files.empty()) fail<InputError>("There are no files in {}.", place);

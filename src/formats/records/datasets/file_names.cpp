@@ -97,6 +97,11 @@ void keep_records(Files& files, Layout layout) {
 std::string_view name_of(std::string_view address) { return address.substr(address.rfind('/') + 1); }
 std::string_view folder_of(std::string_view address) { return address.substr(0, address.rfind('/') + 1); }
 
+std::string as_folder(std::string_view folder, std::string_view below) {
+  while (below.starts_with("./")) below.remove_prefix(2);
+  return join_address(join_address(folder, below == "." ? "" : below), "");
+}
+
 bool is_archive(std::string_view address) {
   return is_one_of(extension_of(address), {"zip", "7z", "rar", "bz2", "xz"}) && !is_paperwork(address);
 }

@@ -7,8 +7,13 @@ namespace brume::datasets {
 
 using Files = std::vector<FileInfo>;
 
+inline constexpr Index kLargestDescription = Index{64} << 20;  // bytes of a dataset's README or JSON files
+
 [[nodiscard]] std::string_view name_of(std::string_view address);
 [[nodiscard]] std::string_view folder_of(std::string_view address);  // with its last slash, or empty
+
+// With one slash at the end, unless it is empty.
+[[nodiscard]] std::string as_folder(std::string_view folder, std::string_view below = {});
 
 [[nodiscard]] bool is_archive(std::string_view address);  // which has to be unpacked first
 [[nodiscard]] bool is_record_layout(std::optional<Layout> layout);
