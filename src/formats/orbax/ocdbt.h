@@ -21,7 +21,7 @@ class Database {
     [[nodiscard]] std::string read(Index from, Index most) const;  // empty at the end
   };
 
-  // `files` is the folder's listing. An InputError names a damaged one.
+  // `files` is the folder's listing. An InputError says that the database is damaged.
   Database(const Storage& storage, const std::string& folder, const std::vector<FileInfo>& files);
 
   [[nodiscard]] const std::string& folder() const { return folder_; }
