@@ -5,7 +5,7 @@
 
 #include "data/bad_samples.h"
 #include "data/buckets.h"
-#include "data/stream_feed.h"
+#include "data/record_loader.h"
 #include "data/workers.h"
 
 namespace brume {
@@ -20,11 +20,17 @@ constexpr std::chrono::milliseconds kPatience = std::chrono::seconds(8);
 // A record names its picture by the text of that one's digest.
 Digest as_records_have_it(const Digest& picture) { return digest_of(picture.text()); }
 
+// A stream's items have their digests only when it is read for one epoch.
+Batching with_digests(Batching batching) {
+  batching.one_epoch = true;
+  return batching;
+}
+
 class StreamCensus {
  public:
   StreamCensus(const std::shared_ptr<const Stream>& stream, const Options& options, const Batching& batching,
                const Prepare& prepare)
-      : load_(record_loader(stream, options, batching)),
+      : loader_(stream, options, with_digests(batching)),
         prepare_(&prepare),
         workers_(options.transform_images_num_proc) {}
 
@@ -63,7 +69,7 @@ class StreamCensus {
   [[nodiscard]] Examined examine(Record record, const std::string& file) const {
     Examined examined{.samples = record.lost};
     examined.problem = problem_of([&] {
-      Item item = load_(std::move(record), file);
+      Item item = loader_.load({.record = std::move(record)}, file).item;
       (*prepare_)(item);
       const bool is_encoded = item.features != nullptr;
       examined.entry = {
@@ -83,7 +89,7 @@ class StreamCensus {
     census_.problems.push_back(std::move(examined.problem));
   }
 
-  RecordLoader load_;
+  RecordLoader loader_;
   const Prepare* prepare_;
   Census census_;
   Workers<Examined> workers_;  // last, since they use the rest

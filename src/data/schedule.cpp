@@ -15,10 +15,6 @@ bool can_be_cut(const Item& item, Extent bucket) {
 
 }  // namespace
 
-Index bytes_of(std::span<const Loaded> records) {
-  return std::ranges::fold_left(std::views::transform(records, &Loaded::bytes), Index{0}, std::plus());
-}
-
 Extent Schedule::at(Index step) const {
   return seen_[Random(seed_, "bucket", step).below(std::ssize(seen_))];
 }
@@ -30,8 +26,7 @@ Extent Schedule::nearest(const Item& item) const {
   if (can_be_cut(item, best)) return best;
   fail<InputError>(
       "{} trains as {} frames of {} x {} pixels, which is too rare a bucket for several hosts to agree on. "
-      "Use "
-      "fewer buckets, or train from a folder.",
+      "Use fewer buckets, or train from a folder.",
       item.source, item.frames, item.framing.width, item.framing.height);
 }
 

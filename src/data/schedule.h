@@ -1,26 +1,8 @@
 #pragma once
 
-#include <span>
-
-#include "data/feed.h"
-#include "data/record_sequence.h"
+#include "data/record_loader.h"
 
 namespace brume {
-
-// A stream's record, on its way to a step.
-struct Loaded {
-  Ticket ticket;
-  Item item;
-  std::string problem;
-  Index samples = 1;  // that the problem cost
-
-  Index bytes = 0;  // that it holds until it is prepared
-  bool is_prepared = false;
-  std::optional<VideoFacts> video;
-  std::string video_name;
-};
-
-[[nodiscard]] Index bytes_of(std::span<const Loaded> records);
 
 // Hosts cannot wait for their own buckets to fill, since they must all run the same one. Each step's is drawn
 // from those of some records that all have seen, and a host that has too few of it cuts others to fit.

@@ -3,9 +3,7 @@
 #include <ranges>
 
 #include "base/log.h"
-#include "base/random.h"
-#include "data/augmentation.h"
-#include "data/record_contents.h"
+#include "data/record_loader.h"
 #include "data/schedule.h"
 #include "data/stream_position.h"
 #include "data/workers.h"
@@ -23,7 +21,7 @@ class StreamFeed final : public Feed {
         counts_(cache / "counts"),
         options_(options),
         batching_(batching),
-        buckets_(options, batching),
+        loader_(stream_, options, batching),
         records_(own_records()) {}
 
   // Counting may read the whole stream, so a resumed run takes the answer from the cache.
@@ -62,10 +60,6 @@ class StreamFeed final : public Feed {
     }
     step.items.resize(batch_, Item::padding());
     return step;
-  }
-
-  [[nodiscard]] Item item_of(Record record, const std::string& file) const {
-    return load({.record = std::move(record)}, file).item;
   }
 
  private:
@@ -187,64 +181,9 @@ class StreamFeed final : public Feed {
     }
   }
 
-  [[nodiscard]] Look look_at(const Ticket& ticket) const {
-    return augmentation_.draw({ticket.turn.epoch, (ticket.turn.place * hosts_) + options_.data_host_index});
-  }
-
   [[nodiscard]] Loaded load(DrawnRecord drawn, const RecordSequence& sequence) const {
     const std::string& file = sequence.shard(drawn.ticket.shard).file;
-    return load(std::move(drawn), file);
-  }
-
-  [[nodiscard]] Loaded load(DrawnRecord drawn, const std::string& file) const {
-    const Turn turn = drawn.ticket.turn;
-    const auto contents = std::make_shared<const RecordContents>(std::move(drawn.record), file, *stream_,
-                                                                 options_, batching_.clips.has_value());
-    const Record& record = contents->record();
-    const Index choice =
-        Random(options_.seed, "caption", turn.epoch, turn.place).below(std::ssize(record.captions));
-    Loaded loaded{
-        .ticket = drawn.ticket,
-        .item = {.source = record.where, .caption = record.captions[choice], .serialized = record.example},
-        .bytes = record.size()};
-    Item& item = loaded.item;
-    if (const std::optional<ExampleView>& encodings = contents->encodings()) {
-      item.features = {contents, &*encodings};
-      const auto source = encodings->bytes.find("source_digest");  // two encodings of one file differ
-      const bool names_source = source != encodings->bytes.end() && !source->second.empty();
-      if (batching_.one_epoch)
-        item.content = digest_of(names_source ? source->second.front() : record.example);
-      if (batching_.measure) batching_.measure(item);
-      for (const Array& tensor : std::views::values(item.tensors)) loaded.bytes += tensor.type().bytes();
-    } else {
-      item.decode = [contents, masked = options_.masked_loss](const Framing& framing, Index frames) {
-        return contents->picture().decode(framing, frames, masked);
-      };
-      measure(loaded, contents->picture());
-    }
-    augmentation_.reword(item, look_at(drawn.ticket));
-    return loaded;
-  }
-
-  void measure(Loaded& loaded, const PictureFiles& files) const {
-    Item& item = loaded.item;
-    const PictureFacts facts = files.inspect();
-    item.original = facts.size;
-    if (batching_.one_epoch) item.content = files.digest();
-    if (const std::optional<ClipLengths>& lengths = buckets_.lengths(); lengths && facts.video) {
-      item.frames = lengths->of(*facts.video, files.name);
-      loaded.video = facts.video;
-      loaded.video_name = files.name;
-    }
-    cut(loaded, {buckets_.nearest(item.original), item.frames});
-  }
-
-  void cut(Loaded& loaded, Extent bucket) const {
-    if (loaded.item.bucket() == bucket) return;
-    Augmentation::frame(loaded.item, bucket.size, look_at(loaded.ticket));
-    loaded.item.frames = bucket.frames;
-    loaded.item.tensors.clear();
-    loaded.is_prepared = false;
+    return loader_.load(std::move(drawn), file);
   }
 
   // Decoded clips are too large to wait for a batch, so finish() prepares them.
@@ -259,7 +198,7 @@ class StreamFeed final : public Feed {
           loaded = load(std::move(drawn), records_);
           if (schedule_ && loaded.item.features && !batching_.clips)
             fail<InputError>("{} holds encodings, among records of images.", loaded.item.source);
-          if (schedule_) cut(loaded, schedule_->nearest(loaded.item));
+          if (schedule_) loader_.cut(loaded, schedule_->nearest(loaded.item));
           loaded.is_prepared = !batching_.clips || loaded.item.features;
           if (loaded.is_prepared) prepare_(loaded.item);
         });
@@ -321,7 +260,7 @@ class StreamFeed final : public Feed {
       if (std::optional<Loaded> loaded = take()) pool_.push_back(*std::move(loaded));
     }
     Group group{bucket, Schedule::take(pool_, bucket, batch_)};
-    for (Loaded& loaded : group.members) cut(loaded, bucket);
+    for (Loaded& loaded : group.members) loader_.cut(loaded, bucket);
     return group;
   }
 
@@ -363,8 +302,8 @@ class StreamFeed final : public Feed {
   Index hosts_ = options_.data_host_count;
   Index batch_ = batching_.passes * batching_.rows;
   std::string identity_ = identity(hosts_, options_.data_host_index);
-  Buckets buckets_;
-  Augmentation augmentation_{options_};
+  RecordLoader loader_;
+  const Buckets& buckets_ = loader_.buckets();
   Prepare prepare_;
   Index step_ = 0;
 
@@ -385,13 +324,6 @@ class StreamFeed final : public Feed {
 std::unique_ptr<Feed> stream_feed(std::shared_ptr<const Stream> stream, const Cache& cache,
                                   const Options& options, const Batching& batching) {
   return std::make_unique<StreamFeed>(std::move(stream), cache, options, batching);
-}
-
-RecordLoader record_loader(std::shared_ptr<const Stream> stream, const Options& options, Batching batching) {
-  batching.one_epoch = true;
-  const Cache unused(stream->storage(), "");
-  return std::bind_front(&StreamFeed::item_of,
-                         std::make_shared<const StreamFeed>(std::move(stream), unused, options, batching));
 }
 
 }  // namespace brume

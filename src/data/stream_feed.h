@@ -11,10 +11,4 @@ namespace brume {
 [[nodiscard]] std::unique_ptr<Feed> stream_feed(std::shared_ptr<const Stream> stream, const Cache& cache,
                                                 const Options& options, const Batching& batching);
 
-// Makes a record of that file into the item that such a feed would prepare, with its digest. An InputError
-// says that it is bad. It may be called from many threads.
-using RecordLoader = std::function<Item(Record record, const std::string& file)>;
-[[nodiscard]] RecordLoader record_loader(std::shared_ptr<const Stream> stream, const Options& options,
-                                         Batching batching);
-
 }  // namespace brume
