@@ -5,6 +5,7 @@
 
 #include "data/bad_samples.h"
 #include "data/buckets.h"
+#include "data/data_files.h"
 #include "data/record_loader.h"
 #include "data/workers.h"
 
@@ -140,9 +141,7 @@ Census take_census(const std::shared_ptr<const Stream>& stream, const Options& o
   } else if (reading.records == first) {
     likely = census.samples = *first;
   } else if (reading.bytes > 0) {
-    Index bytes = 0;
-    for (const FileInfo& file : stream->files().files) bytes += file.size;
-    likely = std::max(bytes / ceil_div(reading.bytes, reading.records), reading.records);
+    likely = std::max(bytes_of(stream->files()) / ceil_div(reading.bytes, reading.records), reading.records);
   }
   census.likely_samples = std::min(likely, first.value_or(likely));
   return census;

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/progress.h"
 #include "data/bad_samples.h"
+#include "data/data_files.h"
 #include "data/record_contents.h"
 #include "data/record_sequence.h"
 #include "data/workers.h"
@@ -107,11 +108,10 @@ bool LocalCopy::is_of(const DatasetFiles& original) const { return is_current(ve
 
 void LocalCopy::plan_update(const DatasetFiles& original) const {
   constexpr Index kUsualSample = 1 << 20;  // bytes
-  Index bytes = 0;
-  for (const FileInfo& file : original.files) bytes += file.size;
+  Index bytes = bytes_of(original);
   if (const std::optional<Index> most = options_->max_train_samples; most && *most < bytes / kUsualSample)
     bytes = *most * kUsualSample;
-  for (const FileInfo& file : storage_.list(folder_)) bytes -= file.size;
+  bytes -= bytes_of(files());
   list_download({original.root.empty() ? original.files.front().address : original.root,
                  std::max<Index>(bytes, 0), is_remote(folder_) ? "" : folder_});
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "data/bad_samples.h"
+#include "data/data_files.h"
 #include "data/loose_pictures.h"
 #include "data/media.h"
 #include "data/order.h"
@@ -124,8 +125,7 @@ std::vector<Shard> Stream::share(Index host, Index hosts, bool shuffled) const {
              }}};
   }
   // The files are laid end to end and cut into equal lengths.
-  Index total = 0;
-  for (const FileInfo& file : files_.files) total += file.size;
+  const Index total = bytes_of(files_);
   const auto cut = [&](Index number) { return (total / hosts * number) + std::min(total % hosts, number); };
   std::vector<Shard> shards;
   for (Index start = 0; const FileInfo& file : files_.files) {
