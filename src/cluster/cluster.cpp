@@ -90,8 +90,7 @@ void require_mpi(const Launch& launch) {
   if (launch.has_mpi) return;
   fail<InputError>(
       "The job has {} hosts, which on CPUs exchange gradients through MPI, but no MPI launcher started it. "
-      "Use "
-      "{}, or set skip_jax_distributed_system=true to run alone.",
+      "Use {}, or set skip_jax_distributed_system=true to run alone.",
       launch.count, launch.launcher == Launch::Launcher::Slurm ? "`srun --mpi=pmix` or mpirun" : "mpirun");
 }
 

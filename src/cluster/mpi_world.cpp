@@ -140,8 +140,7 @@ void MpiWorld::initialize(Index rank, Index count) {
   if (const auto [its_rank, its_count] = library->rank_and_count(); its_rank != rank || its_count != count) {
     fail<InputError>(
         "By the launcher's variables this is host {} of {}, but by MPI host {} of {}. Start the job with "
-        "Open "
-        "MPI 5's mpirun, or with `srun --mpi=pmix`.",
+        "Open MPI 5's mpirun, or with `srun --mpi=pmix`.",
         rank, count, its_rank, its_count);
   }
   library_ = std::move(library);

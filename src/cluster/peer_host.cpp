@@ -29,7 +29,7 @@ struct Card {
 };
 
 template <class T>
-std::span<std::byte> bytes_of(T& value) {
+std::span<std::byte> writable_bytes_of(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
@@ -91,7 +91,7 @@ Invitation PeerHost::invitation_through_mpi() {
       for (auto&& [address, line] : std::views::zip(own.addresses, card.addresses))
         address.copy(line.data(), line.size() - 1);
     }
-    mpi_->broadcast(bytes_of(card));
+    mpi_->broadcast(writable_bytes_of(card));
   };
   call_mpi(
       exchange, limits_.join,
@@ -114,11 +114,11 @@ void PeerHost::call_mpi(const std::function<void()>& work, double seconds, const
 
 void PeerHost::meet_neighbours() {
   Seat own{machine_identity(), own_cores()};
-  const std::vector<std::string> seats = gather(text_of(bytes_of(own)));
+  const std::vector<std::string> seats = gather(text_of(writable_bytes_of(own)));
   std::vector<Cores> cores;
   for (const auto& [host, text] : std::views::enumerate(seats)) {
     Seat seat;
-    fill_from(text, bytes_of(seat));
+    fill_from(text, writable_bytes_of(seat));
     if (host == rank()) rank_on_machine_ = std::ssize(cores);
     if (seat.machine == own.machine) cores.push_back(seat.cores);
   }

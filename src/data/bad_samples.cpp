@@ -47,8 +47,7 @@ void BadSamples::add(Index epoch, const std::string& problem, Index samples) {
                      problem);
   fail<InputError>(
       "{} of the {} samples read so far are bad, which is more than max_bad_share ({}) allows. Repair them, "
-      "or "
-      "raise it. The last: {}",
+      "or raise it. The last: {}",
       bad, good + bad, most_share_, problem);
 }
 

@@ -73,8 +73,7 @@ void Cache::require_room(Index bytes) const {
   if (unknown || std::cmp_less(bytes, available)) return;
   fail<InputError>(
       "The encodings need about {:.1f} GB more in {}, whose disk has {:.1f} GB free. Set "
-      "dataset_save_location "
-      "to a folder with room, or cache_latents_text_encoder_outputs=false.",
+      "dataset_save_location to a folder with room, or cache_latents_text_encoder_outputs=false.",
       static_cast<double>(bytes) / 1e9, folder_, static_cast<double>(available) / 1e9);
 }
 

@@ -1,7 +1,6 @@
 #include "data/folder_dataset.h"
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 #include <unordered_map>
 
@@ -171,7 +170,10 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
     const Survey* known = earlier.find(version_of(picture));
     const bool is_enough = known != nullptr && (!lengths || time_of_last(frames_used(*known, lengths),
                                                                          *lengths) <= known->decoded_until);
-    is_enough ? void(surveys[i] = *known) : unseen.push_back(i);
+    if (is_enough)
+      surveys[i] = *known;
+    else
+      unseen.push_back(i);
   }
   in_parallel(std::ssize(pictures), options.transform_images_num_proc, [&](Index i) {
     LoosePicture& picture = pictures[i];
@@ -237,8 +239,7 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
   if (unmasked.size() + problems.size() == pictures.size()) {
     fail<InputError>(
         "masked_loss is on, but no image in {} has an alpha channel or a mask. Put cat.mask.png beside "
-        "cat.jpg, or "
-        "set mask_dir.",
+        "cat.jpg, or set mask_dir.",
         folder.root);
   }
   if (!unmasked.empty())

@@ -69,8 +69,7 @@ void IndexedFeed::use_class_pictures(const std::shared_ptr<const Dataset>& pictu
   if (const Index needed = class_orders_.rbegin()->first; needed > longest)
     log::warn(
         "The subject has clips of {} frames, and the class's longest sample has {}. Its last frame is held, "
-        "so the "
-        "class teaches less motion. Put longer videos in class_data_dir.",
+        "so the class teaches less motion. Put longer videos in class_data_dir.",
         needed, longest);
 }
 

@@ -155,8 +155,7 @@ class Finder {
     if (!covers.empty())
       log::info(
           "Leaving out images that share their name with a video: {} in all, starting with {}. Rename them "
-          "to "
-          "train on them too.",
+          "to train on them too.",
           covers.size(), covers[0]->address);
     for (const auto& [folder, said] : concepts_)
       log::info("{} is shown {} times an epoch, as its name asks.{}", folder, said.first,
@@ -227,9 +226,9 @@ class Finder {
   }
 
   FileInfo locate(const std::string& named, const FileInfo& table) {
-    if (files_.empty())
+    if (normal_addresses_.empty())
       for (const FileInfo& file : folder_.files)
-        normal_names_.add(files_.emplace_back(normal(file.address)), file);
+        normal_names_.add(normal_addresses_.emplace_back(normal(file.address)), file);
     std::vector<std::string> places = places_of(named, table.address, folder_.root);
     places.push_back(
         std::format("{}train/{}", folder_of(table.address), named));  // as DiffSynth-Studio has it
@@ -318,16 +317,16 @@ class Finder {
       (std::filesystem::absolute(folder_.root) / "").lexically_normal().parent_path().filename();
 
   std::vector<const FileInfo*> images_;
-  const FileInfo* unread_table_ = nullptr;
   Names stems_;   // of those
   Names videos_;  // by their stems
   const FileInfo* first_video_ = nullptr;
+  const FileInfo* unread_table_ = nullptr;  // in the root, and not named as metadata
   std::array<Names, kCaptionEndings.size()> captions_;
   std::multimap<std::string_view, const FileInfo*> tables_;  // by folder
   std::vector<FileInfo> mask_files_;
   Names masks_;  // of those, by their stems below mask_dir
 
-  std::deque<std::string> files_;  // the names that normal_names_ refers to
+  std::deque<std::string> normal_addresses_;  // that normal_names_ refers to
   Names normal_names_;
   std::unordered_set<const FileInfo*> listed_;
   std::map<std::string, std::pair<Index, bool>> concepts_;  // the repeats, and whether the name is a caption
