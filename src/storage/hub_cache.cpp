@@ -1,11 +1,11 @@
 #include "storage/hub_cache.h"
 
 #include <system_error>
-#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "storage/descriptor.h"
+#include "storage/partial_file.h"
 
 namespace brume {
 namespace {
@@ -18,9 +18,7 @@ Path incomplete(const Path& blob) { return blob.string() + ".incomplete"; }
 bool complete(const Path& partial, const Blob& blob, const HubCache::Download& download) {
   const SharedFile out(partial);
   const Index have = size_of_file(partial);
-  if (std::cmp_greater(blob.size - have, fs::space(partial).available)) {
-    throw fs::filesystem_error("", partial, std::make_error_code(std::errc::no_space_on_device));
-  }
+  require_room_to_grow(partial, blob.size - have);
   if (have < blob.size)
     download(have, [&](Index position, std::string_view bytes) { out.write(position, bytes); });
   out.flush();
@@ -72,7 +70,7 @@ void HubCache::remember(const std::string& revision, const std::string& commit) 
 Index HubCache::bytes_missing(const Blob& blob) const {
   const Path whole = place_of(blob);
   if (is_file(whole) && size_of_file(whole) == blob.size) return 0;
-  return blob.size - (is_file(incomplete(whole)) ? size_of_file(incomplete(whole)) : 0);
+  return blob.size - bytes_downloaded(incomplete(whole));
 }
 
 void HubCache::add(const std::string& commit, const std::string& file, const Blob& blob,

@@ -11,12 +11,12 @@
 #include "storage/hub_cache.h"
 #include "storage/hub_client.h"
 #include "storage/model_folder.h"
+#include "storage/partial_file.h"
 #include "storage/postponement.h"
 
 namespace brume {
 namespace {
 
-constexpr Index kMegabyte = 1'000'000;
 constexpr int kAttemptsAtTheName = 5;  // few, since it may be a mistyped folder's
 
 class HubRepository final : public FileSource {

@@ -142,6 +142,13 @@ HubAddress::HubAddress(const std::string& address) {
     fail<InputError>("{} names no repository. Write hf://datasets/OWNER/NAME[@REVISION]/FILE.", address);
 }
 
+std::optional<HubAddress> hub_model_at(const std::string& name, const std::string& revision) {
+  if (!name.starts_with("hf://")) return std::nullopt;
+  HubAddress address(name);
+  if (address.revision.empty()) address.revision = revision;
+  return address.repository.starts_with(kDatasets) ? std::nullopt : std::optional(address);
+}
+
 std::shared_ptr<const Service> open_hub_storage(const HubSettings& settings) {
   return std::make_shared<HubStorage>(settings);
 }

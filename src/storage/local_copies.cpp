@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <utility>
 
 #include "base/environment.h"
 #include "base/progress.h"
+#include "storage/partial_file.h"
 #include "storage/postponement.h"
 
 namespace brume {
@@ -18,7 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kMegabyte = 1'000'000;
 constexpr Index kPiece = 64 << 20;
 
 [[noreturn]] void no_room(std::string_view what, const fs::filesystem_error& problem) {
@@ -41,7 +40,7 @@ void download(const InputFile& file, const Path& destination) try {
   const auto& [address, size, version] = file.info();
   const Path partial = destination.parent_path() / ".partial";
   if (download_waits(address, size)) {
-    postpone({address, size - (is_file(partial) ? size_of_file(partial) : 0), destination}, size,
+    postpone({address, size - bytes_downloaded(partial), destination}, size,
              [&](Index offset, std::span<char> into) { file.read(offset, into); });
   }
   const SharedFile guard(destination.parent_path() / ".lock");
@@ -49,8 +48,7 @@ void download(const InputFile& file, const Path& destination) try {
   if (is_file(destination)) return;
   const SharedFile out(partial);
   Index have = size_of_file(partial);
-  if (std::cmp_greater(size - have, fs::space(partial).available))
-    throw fs::filesystem_error("", partial, std::make_error_code(std::errc::no_space_on_device));
+  require_room_to_grow(partial, size - have);
   Progress progress(std::format("Downloading {} (MB)", address), size / kMegabyte, have / kMegabyte);
   for (std::string piece; have < size;) {
     piece.resize(std::min(kPiece, size - have));

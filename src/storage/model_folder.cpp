@@ -7,26 +7,15 @@
 
 #include "base/error.h"
 #include "storage/file_source.h"
-#include "storage/hub_client.h"
 #include "storage/hub_repository.h"
 #include "storage/hub_storage.h"
 
 namespace brume {
 namespace {
 
-constexpr int kMostListed = 20;
-
 [[noreturn]] void refuse_single_file(const std::string& name) {
   fail<InputError>("{} is a single file. Name a diffusers folder, or a repository on the Hugging Face Hub.",
                    name);
-}
-
-// Models are kept in huggingface_hub's cache, however they are named.
-std::optional<HubAddress> hub_model_at(const std::string& name, const HubAccess& access) {
-  if (!name.starts_with("hf://")) return std::nullopt;
-  HubAddress address(name);
-  if (address.revision.empty()) address.revision = access.revision;
-  return address.repository.starts_with(kDatasets) ? std::nullopt : std::optional(address);
 }
 
 class DiskFiles final : public FileSource {
@@ -74,67 +63,13 @@ class MemoryFiles final : public FileSource {
   std::map<std::string, std::string> files_;
 };
 
-// Removes and returns what comes before the first slash.
-std::string take_segment(std::string_view& path) {
-  const std::string segment(path.substr(0, path.find('/')));
-  path.remove_prefix(std::min(segment.size() + 1, path.size()));
-  return segment;
-}
-
-std::string take_repository(std::string_view& path) {
-  const std::string owner = take_segment(path);
-  return owner + '/' + take_segment(path);
-}
-
-Path fetch_from_hub(const std::string& repository, std::string_view file, const HubAccess& access) {
-  const ModelFolder folder = ModelFolder::open(repository, access);
-  if (!folder.contains(file)) {
-    const std::vector<std::string> all = folder.list();
-    fail<InputError>("There is no file {}. The weight files found in that repository are {:n}.",
-                     folder.describe(file),
-                     std::vector(std::from_range, all | std::views::filter(is_weight_file_name) |
-                                                      std::views::take(kMostListed)));
-  }
-  return folder.fetch(file);
-}
-
-// https://huggingface.co/OWNER/REPOSITORY/blob/REVISION/FILE?download=true
-Path fetch_address(std::string_view address, const std::string& token) {
-  address = address.substr(0, address.find_first_of("?#"));
-  std::string_view rest = address.substr(address.find("://") + 3);
-  const std::string host = take_segment(rest);
-  const std::string repository = take_repository(rest);
-  const std::string view = take_segment(rest);
-  const std::string revision = http::unescape(take_segment(rest));
-  if ((host != "huggingface.co" && host != "hf.co") || !is_repository_name(repository) ||
-      (view != "blob" && view != "resolve") || rest.empty()) {
-    fail<InputError>(
-        "{} is not the address of a file on huggingface.co. Name a repository as OWNER/NAME, and download "
-        "other sites' files first.",
-        address);
-  }
-  return fetch_from_hub(repository, http::unescape(rest), {.revision = revision, .token = token});
-}
-
-std::optional<Path> fetch_remote(const std::string& address, const HubAccess& access) {
-  if (const std::optional<HubAddress> at = hub_model_at(address, access)) {
-    const ModelFolder repository = ModelFolder::open(at->root, access);
-    if (!repository.contains(at->path) && !is_weight_file_name(at->path)) return std::nullopt;
-    return repository.fetch(at->path);
-  }
-  const Storage storage(access.token);
-  if (const std::optional<FileInfo> file = storage.find(address)) return storage.fetch(*file);
-  if (!is_weight_file_name(address) || !storage.list(address).empty()) return std::nullopt;
-  return storage.fetch(address);  // which says that it is missing
-}
-
 }  // namespace
 
 ModelFolder::ModelFolder(std::shared_ptr<const FileSource> source, std::string name, std::string subfolder)
     : source_(std::move(source)), name_(std::move(name)), subfolder_(std::move(subfolder)) {}
 
 ModelFolder ModelFolder::open(const std::string& name_or_path, const HubAccess& access) {
-  if (const std::optional<HubAddress> at = hub_model_at(name_or_path, access)) {
+  if (const std::optional<HubAddress> at = hub_model_at(name_or_path, access.revision)) {
     return {open_hub_repository(at->repository, at->revision, HubSettings::from_environment(access.token)),
             name_or_path, join_address(at->path, "")};
   }
@@ -198,25 +133,6 @@ std::string ModelFolder::read(std::string_view file) const { return source_->rea
 bool is_weight_file_name(std::string_view name) {
   constexpr std::array kExtensions{".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin", ".msgpack"};
   return std::ranges::any_of(kExtensions, [&](const char* extension) { return name.ends_with(extension); });
-}
-
-std::optional<Path> fetch_named_file(const std::string& name, const HubAccess& access) {
-  if (name.starts_with("https://") || name.starts_with("http://")) return fetch_address(name, access.token);
-  if (is_remote(name)) return fetch_remote(name, access);
-  Path path = expand_tilde(name);
-  if (is_file(path)) return path;
-  std::error_code absent;
-  if (!is_weight_file_name(name) || std::filesystem::is_directory(path, absent)) return std::nullopt;
-
-  std::string_view file = name;
-  const std::string repository = take_repository(file);
-  if (file.empty() || !is_repository_name(repository) || std::filesystem::is_directory(repository, absent)) {
-    fail<InputError>(
-        "There is no file \"{}\". Check the path, or name a file on the Hugging Face Hub as "
-        "OWNER/REPOSITORY/FILE.",
-        name);
-  }
-  return fetch_from_hub(repository, file, access);
 }
 
 }  // namespace brume
