@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "storage/base64.h"
 #include "storage/storage.h"
 #include "storage/variables.h"
 
@@ -32,9 +33,7 @@ std::string text_in(const Json& object, const char* key, const std::string& othe
 }
 
 std::string base64_url(const std::string& bytes) {
-  std::string text(4 * ceil_div(std::ssize(bytes), 3), '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  std::string text = base64_of(bytes);
   std::ranges::replace(text, '+', '-');
   std::ranges::replace(text, '/', '_');
   std::erase(text, '=');

@@ -1,6 +1,4 @@
 // The previews and the contact sheet.
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <cmath>
 #include <format>
@@ -10,6 +8,7 @@
 #include "formats/image.h"
 #include "monitor/report/numbers.h"
 #include "monitor/report/sections.h"
+#include "storage/base64.h"
 
 namespace brume::report {
 namespace {
@@ -26,11 +25,9 @@ constexpr Index kLongestTinySide = 96;  // such pictures are enlarged without bl
 
 std::string data_uri(const Path& file, const std::string& bytes) {
   const std::map<Path, std::string_view> types{{".png", "png"}, {".gif", "gif"}};
-  std::string text(4 * ceil_div(std::ssize(bytes), 3), '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
   const auto type = types.find(file.extension());
-  return std::format("data:image/{};base64,{}", type == types.end() ? "jpeg" : type->second, text);
+  return std::format("data:image/{};base64,{}", type == types.end() ? "jpeg" : type->second,
+                     base64_of(bytes));
 }
 
 // An <img>, whose bytes are taken from `room`. Nothing if it is missing, damaged or too large for that.
