@@ -1,12 +1,12 @@
 // How a run came to stop before its end.
 #include <algorithm>
-#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <ranges>
 
 #include "engine/memory.h"
 #include "monitor/symptoms.h"
+#include "monitor/utc_time.h"
 #include "monitor/vitals.h"
 
 namespace brume {
@@ -19,11 +19,9 @@ std::string way_on(const History& history) {
 
 std::string last_sign(const History& history, Index host) {
   const Attempt& attempt = history.hosts[host].back();
-  const std::chrono::sys_seconds time{
-      std::chrono::seconds(static_cast<Index>(std::clamp(attempt.last_heard, 0.0, 1e11)))};
+  const std::string time = utc_time(static_cast<Index>(std::clamp(attempt.last_heard, 0.0, 1e11)));
   return std::format(
-      "{} on {} was last heard from at {:%F %T} UTC, in the phase '{}', holding {} of the {} that it may "
-      "use.",
+      "{} on {} was last heard from at {}, in the phase '{}', holding {} of the {} that it may use.",
       history.hosts.size() > 1 ? std::format("Host {}", host) : "The process", attempt.identity.machine, time,
       attempt.phase, describe_bytes(attempt.memory), describe_bytes(attempt.memory_limit));
 }
@@ -51,8 +49,7 @@ std::optional<Finding> death_for_memory(const History& history, Index host) {
                                         kills == 1 ? "a process" : std::format("{} processes", kills))
                           : ""),
       std::format("Give the job more memory, or close other programs. On a CPU, memory_limit_gb={:.2g} makes "
-                  "training plan with "
-                  "less; transform_images_num_proc=1 lightens the reading of data. {}",
+                  "training plan with less; transform_images_num_proc=1 lightens the reading of data. {}",
                   lower, way_on(history)),
       history.steps_done};
 }

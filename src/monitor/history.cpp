@@ -12,6 +12,7 @@
 #include "monitor/growing_file.h"
 #include "monitor/journal_format.h"
 #include "monitor/metrics.h"
+#include "monitor/state_name.h"
 #include "monitor/vitals.h"
 
 namespace brume {
@@ -261,9 +262,8 @@ History read_history(const Path& folder, const Storage& storage, const std::opti
 }
 
 std::string describe_state(const History& history) {
-  constexpr std::array kStates{"running", "finished", "stopped", "failed", "dead"};
-  return std::format("{}, after {} of {} steps", kStates.at(std::to_underlying(history.state)),
-                     history.steps_done, history.total_steps);
+  return std::format("{}, after {} of {} steps", name_of(history.state), history.steps_done,
+                     history.total_steps);
 }
 
 }  // namespace brume

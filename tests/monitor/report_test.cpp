@@ -104,6 +104,17 @@ TEST_F(Report, SetsApartWhatARemedySaysToType) {
               ElementsAre("learning_rate=1.5e-5", "seed=2", "brume check &#60;x&#62;"));
 }
 
+TEST_F(Report, TakesNoOtherTextForCode) {
+  findings_ = {{.remedy = "Seed=1, =2, seed=. or (a.b=3), then `` and é=4"}};
+  EXPECT_THAT(between(page(), "<code>", "</code>"), ElementsAre("a.b=3"));
+  EXPECT_THAT(page(), HasSubstr("Seed=1, =2, seed=. or (<code>a.b=3</code>), then `` and é=4"));
+}
+
+TEST_F(Report, SaysWhenItWasMade) {
+  history_.read_at = 1e9;
+  EXPECT_THAT(page(), HasSubstr("As of 2001-09-09 01:46:40 UTC"));
+}
+
 TEST_F(Report, DrawsTheCurvesThatHaveData) {
   for (const auto* name : {"learning/loss", "learning/grad_norm", "memory/host_gb"})
     history_.scalars[name] = constant(3, 1);

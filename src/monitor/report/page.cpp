@@ -1,9 +1,9 @@
-#include <chrono>
 #include <cmath>
 #include <format>
 
 #include "monitor/report.h"
 #include "monitor/report/sections.h"
+#include "monitor/utc_time.h"
 
 namespace brume {
 namespace {
@@ -42,10 +42,9 @@ Html section(std::string_view id, std::string_view title, const Html& contents) 
 }
 
 Html footer(const History& history) {
-  const std::chrono::sys_seconds time{std::chrono::seconds(std::llround(history.read_at))};
-  return element(
-      "footer", {},
-      {std::format("As of {:%F %T} UTC · Brume ", time), shortened(history.version, report::kLongestName)});
+  return element("footer", {},
+                 {std::format("As of {} · Brume ", utc_time(std::llround(history.read_at))),
+                  shortened(history.version, report::kLongestName)});
 }
 
 }  // namespace

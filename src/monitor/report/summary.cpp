@@ -1,14 +1,12 @@
-// What a glance should tell: the run's state, its key figures and its problems.
+// What a glance should tell: the run's state and its key figures.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <format>
-#include <regex>
-#include <utility>
 
 #include "engine/memory.h"
 #include "monitor/report/numbers.h"
 #include "monitor/report/sections.h"
+#include "monitor/state_name.h"
 
 namespace brume::report {
 namespace {
@@ -94,41 +92,10 @@ Html samples_figure(const History& history) {
                     history.samples > 0 ? figure(seen / history.samples) + " epochs" : "");
 }
 
-// Sets apart what can be typed: a key=value, or anything between backticks.
-Html with_code(const std::string& text) {
-  static const std::regex code(R"(`([^`]{1,200})`|\b([a-z][a-z0-9_.]{0,60}=\S{0,200}[^\s.,;:)]))");
-  Html html;
-  auto rest = text.begin();
-  for (std::smatch match; std::regex_search(rest, text.end(), match, code); rest = match[0].second) {
-    html += match.prefix().str();
-    html += element("code", {}, {match.str(match[1].matched ? 1 : 2)});
-  }
-  html += std::string(rest, text.end());
-  return html;
-}
-
-Html paragraph(std::string_view kind, std::string_view text) {
-  if (text.empty()) return {};
-  return element("p", {{"class", kind}, {"dir", "auto"}}, {with_code(shortened(text, kLongestParagraph))});
-}
-
-Html without_findings(const History& history) {
-  if (history.state == History::State::Failed || history.state == History::State::Vanished) {
-    for (const std::vector<Attempt>& host : history.hosts)
-      if (!host.empty() && host.back().ending && !host.back().ending->message.empty())
-        return paragraph("verdict failed", host.back().ending->message);
-    return paragraph("verdict failed", "The run ended early, and its records do not say why.");
-  }
-  if (history.steps_done == 0) return paragraph("verdict", "Nothing to judge before the first step.");
-  return paragraph("verdict calm",
-                   history.state == History::State::Running ? "No problems so far." : "No problems found.");
-}
-
 }  // namespace
 
 Html header(const History& history, const Measures& measures) {
-  constexpr std::array kStates{"running", "finished", "stopped", "failed", "dead"};
-  const std::string_view state = kStates[std::to_underlying(history.state)];
+  const std::string_view state = name_of(history.state);
   const double share =
       std::clamp(100.0 * history.steps_done / std::max<Index>(history.total_steps, 1), 0.0, 100.0);
   const std::string weights =
@@ -156,17 +123,6 @@ Html key_figures(const History& history, const Measures& measures) {
         speed_figure(history, measures), utilisation_figure(history), memory_figure(history)})
     html += part;
   return html.empty() ? html : element("dl", {{"class", "figures"}}, {html});
-}
-
-Html finding_list(const History& history, std::span<const Finding> findings) {
-  if (findings.empty()) return without_findings(history);
-  Html items;
-  for (Index number = 1; const Finding& finding : findings) {
-    items += element("li", {{"id", std::format("finding-{}", number++)}},
-                     {element("h3", {{"dir", "auto"}}, {shortened(finding.title, kLongestName)}),
-                      paragraph("evidence", finding.evidence), paragraph("remedy", finding.remedy)});
-  }
-  return element("ol", {{"class", "findings"}}, {items});
 }
 
 }  // namespace brume::report
