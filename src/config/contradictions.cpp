@@ -1,7 +1,5 @@
 #include "config/contradictions.h"
 
-#include <algorithm>
-
 #include "base/problems.h"
 #include "config/schema.h"
 #include "config/values.h"
@@ -113,8 +111,7 @@ void settle_contradictions(Options& options, Problems& problems) {
                           const std::string& message) {
     if (!is_wrong) return;
     problems.refuse(kOptionsArea, message);
-    for (const std::string_view key : keys)
-      std::ranges::find(declarations(), key, &Declaration::key)->reset(options);
+    for (const std::string_view key : keys) reset_to_default(options, key);
   };
   for (const auto check : {check_model, check_fine_tuning, check_training, check_evaluation, check_sampling,
                            check_places, check_engine})

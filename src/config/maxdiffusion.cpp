@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/problems.h"
 #include "config/lora_list.h"
+#include "config/schema.h"
 #include "config/values.h"
 
 namespace brume::maxdiffusion {
@@ -104,11 +105,6 @@ const Names kFluxModels{{"flux-dev", "black-forest-labs/FLUX.1-dev"},
 // The file of each repository that has a transformer of Wan, distilled to need no guidance.
 const Names kDistilled{{"lightx2v/Wan2.1-T2V-14B-CausVid", "causal_model.pt"},
                        {"vrgamedevgirl84/Wan14BT2VFusioniX", "Wan14BT2VFusioniX_fp16_.safetensors"}};
-
-// Whether the key is `name`, or a field of it.
-bool is_under(std::string_view key, std::string_view name) {
-  return key == name || key.substr(0, key.find('.')) == name;
-}
 
 const Setting* last_in(const std::vector<Setting>& settings, std::string_view key) {
   const auto found = std::ranges::find_last(settings, key, &Setting::key);

@@ -203,7 +203,7 @@ class Loader {
     std::ranges::stable_sort(keys, {}, [&](std::string_view key) { return layers_[key]; });
     if (keys.size() > 1) first_yields(keys[keys.size() - 2], keys.back(), "name different data");
     for (const std::string_view key : keys)
-      if (key != keys.back()) std::ranges::find(declarations(), key, &Declaration::key)->reset(all);
+      if (key != keys.back()) reset_to_default(all, key);
 
     if (keys.empty() || !all.dataset_name) return;
     const bool is_later = layers_["dataset_name"] > layers_[keys.back()];
@@ -221,9 +221,7 @@ class Loader {
       refuse(setting,
              std::format("{} takes a map. Give one, or set a field such as {}.", setting.key, field->key));
     }
-    for (const Declaration& declaration : declarations()) {
-      if (declaration.group() == setting.key) declaration.reset(options_);
-    }
+    reset_to_default(options_, setting.key);
   }
 
   // A -1 in a mesh gives way to one from a later layer.
@@ -253,9 +251,7 @@ class Loader {
 }  // namespace
 
 bool Options::given(std::string_view key) const {
-  return std::ranges::any_of(given_keys, [&](std::string_view full) {
-    return full == key || full.substr(0, full.find('.')) == key;
-  });
+  return std::ranges::any_of(given_keys, [&](std::string_view full) { return is_under(full, key); });
 }
 
 Options load_options(const std::string& config, const std::vector<std::string>& overrides) {
@@ -293,7 +289,7 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
 
 bool is_default(const Options& options, std::string_view key) {
   return std::ranges::all_of(declarations(), [&](const Declaration& option) {
-    return (option.key != key && option.group() != key) || option.write(options) == option.write({});
+    return !is_under(option.key, key) || option.write(options) == option.write({});
   });
 }
 

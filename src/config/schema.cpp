@@ -90,4 +90,13 @@ bool is_group(std::string_view key) {
   return !key.empty() && std::ranges::contains(declarations(), key, &Declaration::group);
 }
 
+bool is_under(std::string_view key, std::string_view name) {
+  return key == name || key.substr(0, key.find('.')) == name;
+}
+
+void reset_to_default(Options& options, std::string_view key) {
+  for (const Declaration& option : declarations())
+    if (is_under(option.key, key)) option.reset(options);
+}
+
 }  // namespace brume

@@ -40,5 +40,8 @@ struct Declaration {
 [[nodiscard]] const Declaration& declaration_of(const Setting& setting);
 
 [[nodiscard]] bool is_group(std::string_view key);
+[[nodiscard]] bool is_under(std::string_view key, std::string_view name);  // it is `name`, or a field of it
+
+void reset_to_default(Options& options, std::string_view key);  // for a group, every field
 
 }  // namespace brume
