@@ -10,6 +10,7 @@
 #include "base/problems.h"
 #include "config/built_in.h"
 #include "config/contradictions.h"
+#include "config/idle_options.h"
 #include "config/maxdiffusion.h"
 #include "config/schema.h"
 #include "config/settings.h"
@@ -72,7 +73,8 @@ class Loader {
 
   // Where two options exclude each other, the one from the earlier layer gives way.
   Options settled() && {
-    warn_of_idle_options();
+    warn_of_idle_options(options_,
+                         [this](std::string_view key) { return layers_[key] == Layer::CommandLine; });
     adapt_defaults();
     settle_open_sizes("ici", {&options_.ici_data_parallelism, &options_.ici_fsdp_parallelism,
                               &options_.ici_context_parallelism, &options_.ici_tensor_parallelism});
@@ -105,47 +107,6 @@ class Loader {
     declaration.read(options_, setting, declaration.range);
     layers_[declaration.key] = layer;
     if (layer >= Layer::File) options_.given_keys.emplace(declaration.key);
-  }
-
-  void warn_of_idle_options() {
-    const auto needs = [&](std::string_view key, bool met, std::string_view other) {
-      if (!met && layers_[key] == Layer::CommandLine) log::warn("{} has no effect without {}.", key, other);
-    };
-    const Options::BiasStrategy strategy = options_.timestep_bias.strategy;
-    needs("text_encoder_learning_rate", options_.train_text_encoder, "train_text_encoder=true");
-    for (const auto* key : {"timestep_bias.multiplier", "timestep_bias.portion"})
-      needs(key, strategy != Options::BiasStrategy::None, "timestep_bias.strategy");
-    for (const auto* key : {"timestep_bias.begin", "timestep_bias.end"})
-      needs(key, strategy == Options::BiasStrategy::Range, "timestep_bias.strategy=range");
-
-    for (const auto* key : {"names_which_can_be_saved", "names_which_can_be_offloaded"})
-      needs(key, options_.remat_policy == Options::Remat::Custom, "remat_policy=custom");
-    for (const auto* key : {"lora_alpha", "lora_targets"}) needs(key, options_.trains_lora(), "lora_rank");
-    for (const auto* key : {"num_class_images", "prior_loss_weight"})
-      needs(key, options_.class_prompt.has_value(), "class_prompt");
-    needs("keep_tags", options_.shuffle_tags, "shuffle_tags=true");
-    for (const auto* key : {"mask_dir", "mask_column"}) needs(key, options_.masked_loss, "masked_loss=true");
-    needs("shuffle_buffer_size", options_.enable_data_shuffling, "enable_data_shuffling=true");
-    for (const Declaration& option : declarations())
-      if (option.key.starts_with("synthetic_"))
-        needs(option.key, options_.dataset_type == Options::DatasetType::Synthetic, "dataset_type=synthetic");
-    for (const auto* key :
-         {"eval_data_dir", "eval_max_number_of_samples_in_bucket", "enable_generate_video_for_eval"})
-      needs(key, options_.eval_every.has_value(), "eval_every");
-    for (const auto* key : {"timesteps_list", "num_eval_samples"})
-      needs(key, options_.eval_every || options_.split_eval || options_.enable_eval_timesteps,
-            "eval_every, split_eval or enable_eval_timesteps");
-    needs("stream_weights", !options_.train_text_encoder || options_.trains_lora(), "a frozen model");
-    for (const auto* key : {"adam_b1", "adam_b2", "adam_eps"})
-      needs(key, options_.optimizer != Options::Optimizer::Adafactor, "another optimizer than adafactor");
-    needs("checkpoint_minutes", !options_.checkpoint_every, "checkpoint_every unset");
-    for (const auto* key : {"skip_first_n_steps_for_profiler", "profiler_steps"})
-      needs(key, options_.enable_profiler, "enable_profiler=true");
-    for (const auto* key : {"controlnet_image", "controlnet_conditioning_scale", "controlnet_canny"})
-      needs(key, options_.controlnet_model_name_or_path.has_value(), "controlnet_model_name_or_path");
-    for (const auto* key : {"mag_ratios_base", "magcache_thresh", "magcache_k", "retention_ratio"})
-      needs(key, options_.use_magcache, "use_magcache=true");
-    needs("jax_cache_dir", options_.compile_cache, "compile_cache=true");
   }
 
   // What suits one option depends on some others, unless the user has chosen.
@@ -265,9 +226,9 @@ Options load_options(const std::string& config, const std::vector<std::string>& 
                      Problems& problems) {
   Loader loader(problems);
   UserSettings settings;
-  if (std::error_code absent; is_preset(config)) {
+  if (is_preset(config)) {
     loader.add_preset(config);
-  } else if (std::filesystem::exists(config, absent)) {
+  } else if (std::error_code absent; std::filesystem::exists(config, absent)) {
     settings.file = loader.open_yaml(read_file(config, kLargestFile), config);
   } else if (config.contains('=')) {
     fail<InputError>("A preset or a YAML file must come before key=value. The presets are {}.",

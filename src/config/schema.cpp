@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 
-#include "config/maxdiffusion.h"
+#include "config/maxdiffusion_keys.h"
 #include "config/spelling.h"
 #include "config/values.h"
 

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/problems.h"
 #include "config/maxdiffusion.h"
+#include "config/maxdiffusion_keys.h"
 #include "config/schema.h"
 
 namespace brume {
@@ -57,7 +58,8 @@ std::string_view known_key(const Setting& setting) {
 void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
                  std::vector<Setting>& settings) {
   if (node.IsScalar()) setting.value = node.Scalar();
-  if (node.IsSequence() && !maxdiffusion::is_idle(setting.key)) {  // whose lists are nested
+  // Some keys that have no effect hold nested lists.
+  if (node.IsSequence() && !maxdiffusion::is_hint(setting.key) && !maxdiffusion::is_dead(setting.key)) {
     auto& items = setting.value.emplace<std::vector<std::string>>();
     for (const YAML::Node& item : node) {
       if (!item.IsScalar())
