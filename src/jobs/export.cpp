@@ -52,7 +52,9 @@ std::optional<Path> trained_folder(const Path& folder) {
   const Storage storage;
   if (storage.find(folder / "model_index.json")) return std::nullopt;
   if (Provenance::read(folder, storage)) return folder;
-  const std::optional<Path> newest = TrainedWeights::newest_in(RunFolder(folder, storage));
+  const RunFolder run(folder, storage);
+  if (run.maxdiffusions_checkpoint()) return std::nullopt;  // which open_model reads
+  const std::optional<Path> newest = TrainedWeights::newest_in(run);
   if (!newest && storage.find(folder / "config.yml"))
     fail<InputError>("The run {} has saved no model or checkpoint to export.", folder.string());
   if (newest) log::info("Exporting {}.", newest->string());

@@ -7,7 +7,6 @@
 namespace brume {
 
 std::optional<Path> TrainedWeights::newest_in(const RunFolder& run) {
-  if (run.maxdiffusions_checkpoint()) return std::nullopt;
   const std::optional<Provenance> result = Provenance::read(run.model(), run.storage());
   const std::vector<Index> steps = run.checkpoints();
   if (!steps.empty() && (!result || result->steps < steps.back())) return run.checkpoint(steps.back());

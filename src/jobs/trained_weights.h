@@ -10,7 +10,7 @@ namespace brume {
 class TrainedWeights {
  public:
   // Where a run's weights are furthest on: its model folder or its newest checkpoint. Nothing if it has
-  // neither.
+  // neither. The run must not be MaxDiffusion's.
   [[nodiscard]] static std::optional<Path> newest_in(const RunFolder& run);
 
   // `folder` is such a place. An InputError names a damaged one. The token is for the pretrained model.

@@ -74,6 +74,7 @@ TEST_F(MaxDiffusion, ItsCheckpointIsSampledTrainedOnAndExportedButNeverTouched) 
   copy_fixture("maxdiffusion/checkpoints", "runs/theirs/checkpoints");
   write_file(folder_ / "runs/theirs/checkpoints/10.orbax-checkpoint-tmp/wan_state/manifest.ocdbt",
              "unfinished");
+  write_file(folder_ / "runs/theirs/config.yml", "run_name: theirs\n");  // as save_config_to_gcs leaves one
 
   EXPECT_EQ(relative_error(sampled("run_name=theirs"), expected), 0);
   EXPECT_EQ(
