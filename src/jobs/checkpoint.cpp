@@ -1,18 +1,25 @@
 #include "jobs/checkpoint.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "base/log.h"
 #include "base/phase.h"
 #include "base/shards.h"
 #include "cluster/cluster.h"
+#include "jobs/save_policy.h"
 #include "storage/local_copies.h"
 
 namespace brume {
 namespace {
 
 constexpr Index kLargestList = 64 << 20;
+
+// They decide which tensors a run has, or where those came from.
+constexpr auto kFixedKeys =
+    std::to_array<std::string_view>({"pretrained_model_name_or_path", "unet_checkpoint", "text_encoder",
+                                     "text_encoder_2", "train_text_encoder", "weights_dtype", "optimizer"});
 
 [[noreturn]] void cannot_resume(const Path& folder, std::string_view why) {
   fail<InputError>(
@@ -133,9 +140,7 @@ void Checkpoint::check_resumable(const Provenance& now) const {
   const bool same_average = now.options.ema_decay.has_value() == provenance_.options.ema_decay.has_value();
   for (const std::string& change : provenance_.changes(now)) {
     const std::string key = change.substr(0, change.find(' '));
-    if (key == "pretrained_model_name_or_path" || key == "weights_dtype" || key == "optimizer" ||
-        key == "train_text_encoder" || key.starts_with("lora") || key.starts_with("lightning") ||
-        key == "unet_checkpoint" || key == "text_encoder" || key == "text_encoder_2" ||
+    if (std::ranges::contains(kFixedKeys, key) || key.starts_with("lora") || key.starts_with("lightning") ||
         (key == "ema_decay" && !same_average))
       cannot_resume(folder_, change);
   }
@@ -159,7 +164,7 @@ void Checkpoint::load_result(Engine& engine, const Family& family) const {
 
 void Checkpoint::restore(Optimizer& optimizer, Cluster& cluster) const {
   const bool is_whole = provenance_.options.save_optimizer;
-  const TensorTypes types = is_whole ? optimizer.state() : optimizer.weights();
+  const TensorTypes types = checkpoint_buffers(optimizer, is_whole);
   const bool reads = cluster.leads() || !one_reader_;
   if (reads && contents().types != types) cannot_resume(folder_, "its tensors are not those of this model");
   const auto read_on_all_hosts = [&](const std::string& name) {

@@ -54,8 +54,8 @@ class Checkpoint {
 
   [[noreturn]] void damaged(std::string_view how) const;
   [[nodiscard]] Path fetch(const std::string& name, bool verifies) const;
-  [[nodiscard]] Contents open_tensors(Index host,
-                                      Index hosts) const;  // verifies that host's share of the files
+  // Verifies that host's share of the files.
+  [[nodiscard]] Contents open_tensors(Index host, Index hosts) const;
   [[nodiscard]] const Contents& contents() const;
 
   Path folder_;

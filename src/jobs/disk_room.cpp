@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/problems.h"
 #include "engine/memory.h"
+#include "jobs/save_policy.h"
 #include "storage/download_plan.h"
 
 namespace brume {
@@ -102,14 +103,6 @@ void check_disks(std::span<const DiskNeed> needs, Problems& problems) {
   for (const DiskNeed& need : needs) by_disk[disk_of(need.folder)].push_back(need);
   for (const auto& [disk, its] : by_disk) problems.attempt("disk", [&] { check_disk(its); });
 }
-
-bool saves_at_end(const Options& options, Index total) {
-  const Index every = options.checkpoint_every.value_or(0);
-  return (options.save_final_checkpoint && (every != -1 || options.given("save_final_checkpoint"))) ||
-         (every > 0 && total % every == 0);
-}
-
-bool keeps_optimizer(const Options& options) { return options.save_optimizer || options.ema_decay; }
 
 DiskNeed room_for_saves(const RunFolder& run, const Family& family, const TensorTypes& state, Index done,
                         Index total) {

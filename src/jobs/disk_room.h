@@ -23,8 +23,4 @@ struct DiskNeed {
 // Notes each disk that cannot take all that is sure to go to it, and warns of one that may not.
 void check_disks(std::span<const DiskNeed> needs, Problems& problems);
 
-// Whether a checkpoint follows the last step.
-[[nodiscard]] bool saves_at_end(const Options& options, Index total);
-[[nodiscard]] bool keeps_optimizer(const Options& options);  // in the checkpoints that are planned
-
 }  // namespace brume

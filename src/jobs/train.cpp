@@ -13,6 +13,7 @@
 #include "jobs/jobs.h"
 #include "jobs/learning_rate.h"
 #include "jobs/profiler.h"
+#include "jobs/save_policy.h"
 #include "jobs/saver.h"
 #include "jobs/status_signal.h"
 #include "jobs/step_dump.h"
@@ -155,8 +156,7 @@ class Trainer {
     if (all_succeed([&] { passes = batches_.next(devices_are_busy); }) && all_succeed(compile_bucket))
       return passes;
     catch_up();
-    save_checkpoint(position, Occasion::Interruption);
-    saver_->wait();
+    save_before_stopping(position);
     log::info("Stopped after {} of {} steps. Once that is mended, the same command continues.", done_,
               total_);
     if (problem) std::rethrow_exception(problem);
@@ -236,8 +236,7 @@ class Trainer {
       if (pauses || done_ == total_ || step.gradient_norm.has_arrived()) catch_up();
 
       if (signal != 0) {
-        save_checkpoint(batches_.position(), Occasion::Interruption);
-        saver_->wait();
+        save_before_stopping(batches_.position());
         profiler.finish(done_);
         throw StoppedError(
             signal,
@@ -296,10 +295,7 @@ class Trainer {
   void end_if_diverged(Index failed_step) {
     const Index in_a_row = failed_in_a_row_;
     if (in_a_row < kMostFailedSteps && failed_step + 1 < total_) return;
-    if (in_a_row == 1) {
-      save_checkpoint(batches_.position(), Occasion::Interruption);
-      saver_->wait();
-    }
+    if (in_a_row == 1) save_before_stopping(batches_.position());
     fail<DivergedError>(
         "Training diverged, so no model was written. Lower learning_rate and choose another run_name.{}",
         in_a_row == 1 ? " If only the last batch was at fault, the same command writes the model as it is."
@@ -317,8 +313,7 @@ class Trainer {
   }
 
   [[nodiscard]] bool checkpoint_is_due() const {
-    if (const std::optional<Index> every = options_.checkpoint_every)
-      return *every > 0 && done_ % *every == 0;
+    if (options_.checkpoint_every) return saves_after(options_, done_);
     return Clock::now() - saved_at_ >=
            std::chrono::duration<double, std::ratio<60>>(options_.checkpoint_minutes);
   }
@@ -330,9 +325,14 @@ class Trainer {
     Provenance now = provenance();
     now.data_position = data_position;
     now.options.save_optimizer = keeps_optimizer(options_) || occasion == Occasion::Interruption;
-    saver_->start_checkpoint(now, now.options.save_optimizer ? optimizer().state() : optimizer().weights());
+    saver_->start_checkpoint(now, checkpoint_buffers(optimizer(), now.options.save_optimizer));
     saved_ = done_;
     saved_at_ = Clock::now();
+  }
+
+  void save_before_stopping(const std::string& data_position) {
+    save_checkpoint(data_position, Occasion::Interruption);
+    saver_->wait();
   }
 
   void load_best_weights() {

@@ -12,6 +12,7 @@
 #include "jobs/class_images.h"
 #include "jobs/earlier_work.h"
 #include "jobs/hardware.h"
+#include "jobs/save_policy.h"
 
 namespace brume {
 namespace {
@@ -176,10 +177,9 @@ void TrainingSetup::check_room_on_disks(Problems& problems, const DownloadPlan* 
   const bool fetches = is_remote(run.path().native()) && !options.enable_single_replica_ckpt_restoring;
   if (programs && saved_steps < total_steps && (site_->cluster->leads() || fetches))
     problems.attempt("disk", [&] {
-      disks.push_back(room_for_saves(
-          run, *family,
-          keeps_optimizer(options) ? programs->optimizer().state() : programs->optimizer().weights(),
-          saved_steps, total_steps));
+      disks.push_back(room_for_saves(run, *family,
+                                     checkpoint_buffers(programs->optimizer(), keeps_optimizer(options)),
+                                     saved_steps, total_steps));
     });
   if (source && data.cache_bytes > 0 && !is_remote(source->cache.folder()))
     disks.push_back(
