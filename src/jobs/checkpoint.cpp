@@ -107,7 +107,7 @@ Array Checkpoint::read(const std::string& buffer) const {
 }
 
 std::optional<Checkpoint> Checkpoint::newest(const RunFolder& run, Cluster& cluster, bool one_reader) {
-  const bool remote = is_remote(run.path().native());
+  const bool remote = run.is_in_bucket();
   while (true) {
     const std::vector<Index> all = cluster.leads() ? run.checkpoints() : std::vector<Index>{};
     const std::string chosen = cluster.gather(all.empty() ? "" : std::to_string(all.back())).front();

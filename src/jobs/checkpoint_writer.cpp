@@ -115,7 +115,7 @@ void CheckpointWriter::complete(const Provenance& provenance, const AddFiles& ad
   const Index steps = provenance.steps;
   const Storage& storage = run_->storage();
   const Path unfinished = run_->unfinished_checkpoint(steps);
-  const bool remote = is_remote(unfinished.native());
+  const bool remote = run_->is_in_bucket();
   std::optional<ScratchFolder> scratch;
   const Path folder = remote ? scratch.emplace().path() : unfinished;
   add_files(folder);
@@ -155,7 +155,7 @@ void CheckpointWriter::explained(Index steps, const std::function<void()>& work)
   const Path unfinished = run_->unfinished_checkpoint(steps);
   if (!cluster_->leads()) cluster_->put(key_of(steps, cluster_->rank()), problem.what());
   // Frees the disk, unless other hosts are writing there.
-  if (std::error_code ignored; cluster_->count() == 1 && !is_remote(unfinished.native()))
+  if (std::error_code ignored; cluster_->count() == 1 && !run_->is_in_bucket())
     fs::remove_all(unfinished, ignored);
   if (dynamic_cast<const DivergedError*>(&problem) != nullptr) throw;
   fail(

@@ -110,7 +110,7 @@ DiskNeed room_for_saves(const RunFolder& run, const Family& family, const Tensor
   const Index every = options.checkpoint_every.value_or(0);
   const Index saves =
       (every > 0 ? ((total - 1) / every) - (done / every) : 0) + (saves_at_end(options, total) ? 1 : 0);
-  if (is_remote(run.path().native())) {
+  if (run.is_in_bucket()) {
     const auto [trained, copied] = weights_in(family);
     return {
         .purpose = "files on their way to and from the bucket",

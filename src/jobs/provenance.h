@@ -30,12 +30,12 @@ struct Provenance {
   Index failed_steps = 0;        // in a row, up to the last
 
   void write(const Path& folder) const;
-  [[nodiscard]] static std::optional<Provenance> read(
-      const Path& folder, const Storage& storage = Storage());  // nothing if it has none
+  // Nothing if the folder has none.
+  [[nodiscard]] static std::optional<Provenance> read(const Path& folder, const Storage& storage = Storage());
 
   [[nodiscard]] Options located() const;  // with names of weights that hold from any directory
-  [[nodiscard]] bool kept(std::string_view key,
-                          const Options& now) const;              // the same value, or the same file
+  // Whether the option has the same value, or names the same file.
+  [[nodiscard]] bool kept(std::string_view key, const Options& now) const;
   [[nodiscard]] bool has_same_task(const Provenance& now) const;  // so that their losses can be compared
   [[nodiscard]] std::vector<std::string> changes(const Provenance& now) const;  // "seed was 0 and is now 1"
 };
@@ -43,5 +43,6 @@ struct Provenance {
 // A path from the root, or `name` itself if nothing on disk has that name. A remote folder loses its closing
 // slash.
 [[nodiscard]] std::string place_of(const std::string& name);
+[[nodiscard]] bool is_within(const std::string& name, const std::string& folder);  // by their places
 
 }  // namespace brume

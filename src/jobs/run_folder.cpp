@@ -56,14 +56,14 @@ RunFolder::RunFolder(const Options& options)
 RunFolder::RunFolder(Path path, Storage storage)
     : path_(std::move(path)),
       storage_(std::move(storage)),
-      local_(is_remote(path_.native()) ? local_place("runs", path_.native()) : path_) {}
+      local_(is_in_bucket() ? local_place("runs", path_.native()) : path_) {}
 
 RunFolder::~RunFolder() = default;
 
-std::string RunFolder::log_name() const { return log_of_host(host_); }
+Path RunFolder::log() const { return local_ / log_of_host(host_); }
 
 void RunFolder::claim(Cluster& cluster) {
-  const bool remote = is_remote(path_.native());
+  const bool remote = is_in_bucket();
   host_ = cluster.rank();
   if (remote && host_ > 0) local_ = local_place("runs", std::format("{}\n{}", path_.native(), host_));
   if (cluster.leads() || remote) lock();
@@ -80,7 +80,7 @@ void RunFolder::claim(Cluster& cluster) {
     const std::string shared =
         std::format(",config.yml,{},{},{},journal/pictures/*", kMetricsFile, kEventsFile, kReportFile);
     const std::string pattern =
-        std::format("{{{},{}{}}}", log_name(), journal_of_host(host_), host_ > 0 ? "" : shared);
+        std::format("{{{},{}{}}}", log_of_host(host_), journal_of_host(host_), host_ > 0 ? "" : shared);
     mirror_ = std::make_unique<Mirror>(path_, local_, pattern, [this] { check_ownership(); });
     return;
   }
@@ -98,7 +98,7 @@ void RunFolder::lock() {
   if (!lock_) {
     fail<InputError>("Cannot write in {}: {}. Choose another {}.", local_.string(),
                      (problem ? problem : std::error_code(errno, std::generic_category())).message(),
-                     is_remote(path_.native()) ? "XDG_CACHE_HOME" : "output_dir");
+                     is_in_bucket() ? "XDG_CACHE_HOME" : "output_dir");
   }
   if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
   if (errno == EWOULDBLOCK)
@@ -121,7 +121,7 @@ void RunFolder::require_common_folder(Cluster& cluster) const {
 }
 
 void RunFolder::check_ownership() const {
-  if (owner_.empty() || !is_remote(path_.native())) return;
+  if (owner_.empty() || !is_in_bucket()) return;
   const std::optional<FileInfo> record = storage_.find(path_ / kOwnerFile);
   if (record && storage_.read(*record, 1 << 10) != owner_)
     fail("Another process has taken over {}, so this one saves nothing more. Give each run its own run_name.",
@@ -156,7 +156,7 @@ std::vector<Index> RunFolder::remote_checkpoints(const std::string& holding) con
 }
 
 std::vector<Index> RunFolder::checkpoints() const {
-  if (is_remote(path_.native())) return remote_checkpoints(kProvenanceFile);
+  if (is_in_bucket()) return remote_checkpoints(kProvenanceFile);
   std::set<std::string> names;
   std::error_code none_yet;
   for (const auto& entry : fs::directory_iterator(path_ / "checkpoints", none_yet))
@@ -172,10 +172,10 @@ void RunFolder::keep_checkpoints(Index count, std::optional<Index> also) const {
   const std::vector<Index> whole = checkpoints();
   const std::vector<Index> kept(std::from_range, whole | std::views::reverse | std::views::take(count));
   // In a bucket, also those whose upload or removal was cut short.
-  for (const Index steps : is_remote(path_.native()) ? remote_checkpoints("") : whole) {
+  for (const Index steps : is_in_bucket() ? remote_checkpoints("") : whole) {
     if (std::ranges::contains(kept, steps) || steps == also) continue;
     // It first stops being a checkpoint, in one step.
-    if (is_remote(path_.native())) {
+    if (is_in_bucket()) {
       storage_.remove(checkpoint(steps) / kProvenanceFile);
       storage_.remove(checkpoint(steps));
     } else {
@@ -186,12 +186,11 @@ void RunFolder::keep_checkpoints(Index count, std::optional<Index> also) const {
 }
 
 Path RunFolder::unfinished_checkpoint(Index steps) const {
-  return is_remote(path_.native()) ? checkpoint(steps)
-                                   : path_ / "checkpoints" / std::format(".{}.partial", steps);
+  return is_in_bucket() ? checkpoint(steps) : path_ / "checkpoints" / std::format(".{}.partial", steps);
 }
 
 void RunFolder::set_aside(Index steps) const {
-  if (is_remote(path_.native())) {
+  if (is_in_bucket()) {
     storage_.remove(checkpoint(steps) / kProvenanceFile);
     return;
   }

@@ -11,8 +11,8 @@ namespace brume {
 class Cluster;
 class Mirror;
 
-inline constexpr auto kLoraFile =
-    "lora.safetensors";  // in a LoRA's run, its model folder and its checkpoints
+// In a LoRA's run, its model folder and its checkpoints.
+inline constexpr auto kLoraFile = "lora.safetensors";
 
 // Where a run keeps its files: on this machine, or in a bucket. All paths but local() are addresses of
 // Storage.
@@ -31,19 +31,21 @@ class RunFolder {
 
   [[nodiscard]] const Storage& storage() const { return storage_; }
   [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] bool is_in_bucket() const { return is_remote(path_.native()); }
   [[nodiscard]] Path model() const { return path_ / "model"; }
   [[nodiscard]] Path checkpoint(Index steps) const { return path_ / "checkpoints" / std::to_string(steps); }
   [[nodiscard]] Path unfinished_checkpoint(Index steps) const;               // where its files are gathered
   [[nodiscard]] std::vector<Index> checkpoints() const;                      // the whole ones, oldest first
   void keep_checkpoints(Index count, std::optional<Index> also = {}) const;  // the newest
-  [[nodiscard]] std::optional<Path> maxdiffusions_checkpoint()
-      const;                          // the newest, if that program made the run
   void set_aside(Index steps) const;  // so that it no longer counts as a checkpoint
+
+  // The newest, if that program made the run.
+  [[nodiscard]] std::optional<Path> maxdiffusions_checkpoint() const;
 
   // Where to write config.yml, the metrics files, the journal, the report and the log after claim(). They
   // reach a bucket within a minute.
   [[nodiscard]] const Path& local() const { return local_; }
-  [[nodiscard]] Path log() const { return local_ / log_name(); }
+  [[nodiscard]] Path log() const;
   void secure_records() const;  // sends them now, or flushes them to the disk
   void check_ownership() const;
 
@@ -57,7 +59,6 @@ class RunFolder {
  private:
   void lock();
   void require_common_folder(Cluster& cluster) const;
-  [[nodiscard]] std::string log_name() const;
   [[nodiscard]] std::vector<Index> remote_checkpoints(const std::string& holding) const;
 
   Path path_;

@@ -134,7 +134,7 @@ void TrainingSetup::open_data(Problems& problems, Depth depth) {
 
 void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
   const RunFolder& run = site_->run;
-  const bool remote = is_remote(run.path().native());
+  const bool remote = run.is_in_bucket();
   const bool is_readable = problems.attempt("output", [&] {
     if (const std::optional<Path> foreign = run.maxdiffusions_checkpoint())
       fail<InputError>(
@@ -174,7 +174,7 @@ void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
 void TrainingSetup::check_room_on_disks(Problems& problems, const DownloadPlan* plan) {
   if (is_finished) return;
   const RunFolder& run = site_->run;
-  const bool fetches = is_remote(run.path().native()) && !options.enable_single_replica_ckpt_restoring;
+  const bool fetches = run.is_in_bucket() && !options.enable_single_replica_ckpt_restoring;
   if (programs && saved_steps < total_steps && (site_->cluster->leads() || fetches))
     problems.attempt("disk", [&] {
       disks.push_back(room_for_saves(run, *family,
@@ -207,9 +207,9 @@ Provenance TrainingSetup::provenance() const {
   recorded.num_frames =
       programs.value().layout().clips().transform([](ClipRule clips) { return clips.longest; });
   Provenance now{.samples = source.value().size(), .batch = global_batch, .options = recorded};
-  // A folder of MaxDiffusion's checkpoints stands for its newest, which may change.
+  // A folder of MaxDiffusion's checkpoints stands for its newest, which may change, so that one is recorded.
   const std::string& named = options.pretrained_model_name_or_path;
-  if (const std::string& opened = family->pretrained().name; opened.size() > named.size())
+  if (const std::string& opened = family->pretrained().name; opened != named && is_within(opened, named))
     now.places[named] = place_of(opened);
   return now;
 }
