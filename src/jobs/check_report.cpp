@@ -44,8 +44,7 @@ std::string describe_memory(const Forecast& forecast) {
   const auto [weights, gradients, optimizer, activations] = forecast.training;
   std::string text = "\nMemory on each device:\n" + row("weights", weights) + row("gradients", gradients) +
                      row("optimiser", optimizer) + row("activations and batch", activations) +
-                     row("total", weights + gradients + optimizer + activations) +
-                     row("available", forecast.room);
+                     row("total", forecast.training.total()) + row("available", forecast.room);
   if (forecast.encoding > 0) text += row("while encoding", forecast.encoding, "in place of the total");
   if (forecast.previews > 0) text += row("while previewing", forecast.previews, "in place of the total");
   text += row(
@@ -62,8 +61,7 @@ std::string describe_disks(std::span<const DiskNeed> disks) {
   for (const DiskNeed& need : disks)
     text += paragraph(
         "  ",
-        std::format("{:>10}  {}, in {}{}", describe_bytes(std::max(need.bytes, need.at_most)), need.purpose,
-                    need.folder.string(),
+        std::format("{:>10}  {}, in {}{}", describe_bytes(need.most()), need.purpose, need.folder.string(),
                     free_bytes(need.folder)
                         .transform([](Index free) { return std::format(" ({} free)", describe_bytes(free)); })
                         .value_or("")));
@@ -121,7 +119,7 @@ std::string CheckReport::as_json() const {
   for (const DiskNeed& need : disks)
     all["disk"].push_back({{"purpose", need.purpose},
                            {"folder", need.folder},
-                           {"bytes", std::max(need.bytes, need.at_most)},
+                           {"bytes", need.most()},
                            {"free_bytes", free_bytes(need.folder)}});
   if (!hardware.empty()) all["hardware"] = hardware;
   if (!model.empty()) all["model"] = {{"description", model}, {"trained_weights", trained_weights}};
@@ -143,7 +141,7 @@ std::string CheckReport::as_json() const {
                      {"gradients", gradients},
                      {"optimiser", optimizer},
                      {"activations", activations},
-                     {"total", weights + gradients + optimizer + activations},
+                     {"total", forecast->training.total()},
                      {"available", forecast->room},
                      {"while_encoding", forecast->encoding},
                      {"while_previewing", forecast->previews},

@@ -85,7 +85,7 @@ void check_disk(std::span<const DiskNeed> needs) {
   };
   if (const auto sure = shortage([](const DiskNeed& need) { return need.bytes; }))
     fail<InputError>("The run needs {}", *sure);
-  if (const auto likely = shortage([](const DiskNeed& need) { return std::max(need.bytes, need.at_most); }))
+  if (const auto likely = shortage([](const DiskNeed& need) { return need.most(); }))
     log::warn("The run may need {}", *likely);
 }
 

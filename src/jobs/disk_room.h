@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "families/family.h"
 #include "jobs/run_folder.h"
 
@@ -12,6 +14,8 @@ struct DiskNeed {
   Index bytes = 0;
   Index at_most = 0;  // if more may be needed than is sure
   std::string remedy;
+
+  [[nodiscard]] Index most() const { return std::max(bytes, at_most); }
 };
 
 // For the steps after `done`. `state` is what a checkpoint holds.

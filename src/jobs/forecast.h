@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jobs/memory_parts.h"
 #include "jobs/training_setup.h"
 
 namespace brume {

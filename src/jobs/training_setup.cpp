@@ -6,12 +6,10 @@
 #include "base/log.h"
 #include "base/phase.h"
 #include "engine/memory.h"
-#include "engine/native/native_engine.h"
-#include "engine/xla/xla_engine.h"
 #include "jobs/agreement.h"
 #include "jobs/class_images.h"
 #include "jobs/earlier_work.h"
-#include "jobs/hardware.h"
+#include "jobs/memory_parts.h"
 #include "jobs/save_policy.h"
 
 namespace brume {
@@ -43,20 +41,6 @@ void unless_put_off(const std::function<void()>& work) try { work(); } catch (co
 
 }  // namespace
 
-Site::Site(const Options& options, Cluster& hosts, Problems& problems, bool may_be_absent)
-    : cluster(&hosts), run(options) {
-  has_hardware = problems.attempt("hardware", [&] {
-    if (!may_be_absent || !options.compile_topology) {
-      engine = make_engine(options, cluster);
-      return;
-    }
-    engine = make_absent_engine(xla_settings(options), *options.compile_topology);
-    log::info("Hardware: {}", engine->describe());
-  });
-  if (!has_hardware && hosts.count() > 1) problems.raise();  // the others are waiting for this one's devices
-  if (!has_hardware) engine = make_native_engine({});
-}
-
 TrainingSetup::TrainingSetup(const Options& asked, Site& site, Problems& problems, Depth depth,
                              const DownloadPlan* plan)
     : options(asked), site_(&site) {
@@ -86,8 +70,7 @@ void TrainingSetup::open_model(Problems& problems) {
   });
   problems.attempt("options", [&] { programs.emplace(*site_->engine, *family, options); });
   fits_mesh = programs && site_->has_hardware && programs->check_mesh(problems);
-  // Where each host has the whole model, the first can draw and evaluate alone.
-  if (Previews::wanted(options) && (site_->cluster->leads() || site_->engine->share().in_one_program))
+  if (Previews::wanted(options) && site_->draws_and_evaluates())
     problems.attempt("previews", [&] { previews.emplace(*site_->engine, *family, options); });
 }
 
@@ -102,7 +85,7 @@ void TrainingSetup::open_data(Problems& problems, Depth depth) {
   if (!programs || !objective) {
     if (options.eval_every && !has_clips)
       problems.attempt("evaluation", [&] { Source(for_evaluation(options)).report_skipped(); });
-  } else if (options.eval_every && (site_->cluster->leads() || site_->engine->share().in_one_program)) {
+  } else if (options.eval_every && site_->draws_and_evaluates()) {
     problems.attempt("evaluation", [&] {
       evaluation.emplace(*site_->engine, *family, *objective, options, programs->batch_size());
     });
@@ -335,25 +318,6 @@ std::unique_ptr<TrainingSetup> set_up_training(const Options& options, Site& sit
   auto setup = std::make_unique<TrainingSetup>(options, site, problems, kQuick, nullptr);
   problems.raise();
   return setup;
-}
-
-MemoryParts parts_of(const Footprint& footprint, const Family& family) {
-  MemoryParts parts{.activations = footprint.scratch};
-  for (const auto& [buffer, bytes] : footprint.buffers) {
-    const auto is_below = [&](std::string_view prefix) { return buffer.starts_with(prefix); };
-    const auto is_of = [&](const Component& component) {
-      return is_below(component.parameters.model() + "/");
-    };
-    if (std::ranges::any_of(family.components(), is_of)) {
-      parts.weights += bytes;
-    } else if (is_below(Optimizer::kGradientPrefix)) {
-      parts.gradients += bytes;
-    } else {
-      (std::ranges::any_of(Optimizer::kStatePrefixes, is_below) ? parts.optimizer : parts.activations) +=
-          bytes;
-    }
-  }
-  return parts;
 }
 
 }  // namespace brume

@@ -1,28 +1,16 @@
 #pragma once
 
-#include "base/problems.h"
-#include "cluster/cluster.h"
 #include "jobs/batches.h"
 #include "jobs/checkpoint.h"
 #include "jobs/data_summary.h"
 #include "jobs/disk_room.h"
 #include "jobs/evaluation.h"
 #include "jobs/previews.h"
+#include "jobs/site.h"
 #include "jobs/training_programs.h"
 #include "storage/download_plan.h"
 
 namespace brume {
-
-// Where a run is to train.
-struct Site {
-  // If the hardware cannot be had, that is noted, and the CPU stands in so that the rest can be checked.
-  Site(const Options& options, Cluster& hosts, Problems& problems, bool may_be_absent = false);
-
-  Cluster* cluster;
-  RunFolder run;
-  std::unique_ptr<Engine> engine;
-  bool has_hardware = false;
-};
 
 // The parts of a run, as its options make them. Making them finds what is wrong with the options and the
 // files, for `train` and `check` alike. It reads no weights, and leaves nothing in the run's folder. A part
@@ -52,8 +40,8 @@ class TrainingSetup {
   void require_room() const;                 // an InputError gives the figures and the keys to change
   [[nodiscard]] Index spare_memory() const;  // of the host, for checkpoints on their way to the disk
   void encode_samples(bool trains);          // or only what previews need
-  [[nodiscard]] std::vector<double> load_weights(
-      const std::optional<Checkpoint>& checkpoint);  // gives each model's peak learning rate
+  // Gives the peak learning rate of each model that trains.
+  [[nodiscard]] std::vector<double> load_weights(const std::optional<Checkpoint>& checkpoint);
 
   [[nodiscard]] NoisedBatch noise(const Batch& batch, Index step) const;  // with its items' weights
 
@@ -94,14 +82,5 @@ class TrainingSetup {
 // `problems`.
 [[nodiscard]] std::unique_ptr<TrainingSetup> set_up_training(const Options& options, Site& site,
                                                              Problems& problems);
-
-// What a footprint's buffers hold.
-struct MemoryParts {
-  Index weights = 0;
-  Index gradients = 0;
-  Index optimizer = 0;
-  Index activations = 0;  // and the batch
-};
-[[nodiscard]] MemoryParts parts_of(const Footprint& footprint, const Family& family);
 
 }  // namespace brume
