@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "data/buckets.h"
 #include "data/workers.h"
+#include "formats/records/byte_stream.h"
 
 namespace brume {
 namespace {
@@ -175,6 +176,52 @@ void warn_of_thin_buckets(const std::map<Extent, Index>& buckets, Index batch, c
       frames > 1 ? std::format(" and {} frames", frames) : "", buckets.at(thin.front()),
       100 * padding / places,
       options.aspect_buckets ? "set aspect_buckets=false" : "name fewer lengths in frame_buckets");
+}
+
+// Stored files are cut between hosts at any byte, so their number matters only if they are compressed.
+void warn_of_too_few(const Stream& stream, Index records, Index hosts) {
+  if (records > 0 && records < hosts) {
+    log::warn(
+        "There are fewer records than hosts ({} for {}), so some hosts repeat the samples of others. Train "
+        "on "
+        "fewer hosts, or name more data with train_data_dir=.",
+        records, hosts);
+    return;
+  }
+  const std::vector<FileInfo>& files = stream.files().files;
+  if (stream.is_indexed() || std::ssize(files) >= hosts) return;
+  if (!ByteStream(stream.storage(), files.front()).is_compressed()) {
+    log::info("There are fewer files than hosts ({} for {}), so each host reads a part of one.", files.size(),
+              hosts);
+    return;
+  }
+  log::warn(
+      "There are fewer files than hosts ({} for {}), and {} is compressed, so each host that has a share of "
+      "it "
+      "reads and unpacks all of it. Split the data into {} files or more, or unpack it, as with `gunzip` or "
+      "`unzstd`.",
+      files.size(), hosts, files.front().address, hosts);
+}
+
+std::vector<Overlap> find_overlaps(const Census& training, const Census& evaluation) {
+  constexpr Index kMostOverlaps = 1000;
+  std::unordered_map<Digest, const Entry*> held_out;
+  for (const Entry& entry : evaluation.entries) held_out.emplace(entry.content, &entry);
+  std::unordered_set<std::string_view> shared;
+  std::vector<Overlap> overlaps;
+  for (const Entry& entry : training.entries) {
+    const auto found = held_out.find(entry.content);
+    if (found != held_out.end() && shared.insert(entry.source).second && std::ssize(overlaps) < kMostOverlaps)
+      overlaps.emplace_back(entry.source, found->second->source);
+  }
+  if (overlaps.empty()) return overlaps;
+  log::warn(
+      "Some training samples are in the evaluation set too, so its loss will hide overfitting: {}, such "
+      "as {}, "
+      "which is {}. Remove them from one of the two, or make both sets with `brume preprocess` and "
+      "split_eval=true.",
+      tally(std::ssize(shared), training), overlaps.front().trained, overlaps.front().evaluated);
+  return overlaps;
 }
 
 }  // namespace brume

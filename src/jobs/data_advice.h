@@ -2,6 +2,7 @@
 
 #include "data/census.h"
 #include "jobs/sample_layout.h"
+#include "monitor/history.h"
 
 // What a census shows would spoil a run. Each logs a warning that ends in the remedy, or nothing.
 namespace brume {
@@ -14,5 +15,10 @@ void warn_of_cropping(const Census& census, const Options& options);
 
 // `batch` samples of one bucket make a step, and each epoch ends with a short batch for each bucket.
 void warn_of_thin_buckets(const std::map<Extent, Index>& buckets, Index batch, const Options& options);
+
+void warn_of_too_few(const Stream& stream, Index records, Index hosts);  // `records` is 0 if unknown
+
+// Also gives the first of the samples that it warns of.
+[[nodiscard]] std::vector<Overlap> find_overlaps(const Census& training, const Census& evaluation);
 
 }  // namespace brume

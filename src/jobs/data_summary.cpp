@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/log.h"
 #include "base/problems.h"
-#include "data/augmentation.h"
 #include "data/bad_samples.h"
-#include "formats/records/byte_stream.h"
+#include "jobs/cache_size.h"
 #include "jobs/data_advice.h"
-#include "jobs/evaluation.h"
+#include "jobs/evaluation_set.h"
 #include "jobs/preparation.h"
 
 namespace brume {
@@ -21,7 +18,6 @@ namespace {
 using Entry = Census::Entry;
 
 constexpr auto kArea = "data";
-constexpr Index kMostOverlaps = 1000;
 constexpr Index kProblemsShown = 5;
 
 // By the rules of the run. `key` is the option that names the data.
@@ -57,106 +53,6 @@ void judge_bad_samples(const Census& census, const Source& source, const Options
     return;
   }
   log::warn("{}, and will be skipped:{}\nRepair or remove them, and run `brume check` again.", found, list);
-}
-
-// Stored files are cut between hosts at any byte, so their number matters only if they are compressed.
-void warn_of_too_few(const Stream& stream, Index records, Index hosts) {
-  if (records > 0 && records < hosts) {
-    log::warn(
-        "There are fewer records than hosts ({} for {}), so some hosts repeat the samples of others. Train "
-        "on "
-        "fewer hosts, or name more data with train_data_dir=.",
-        records, hosts);
-    return;
-  }
-  const std::vector<FileInfo>& files = stream.files().files;
-  if (stream.is_indexed() || std::ssize(files) >= hosts) return;
-  if (!ByteStream(stream.storage(), files.front()).is_compressed()) {
-    log::info("There are fewer files than hosts ({} for {}), so each host reads a part of one.", files.size(),
-              hosts);
-    return;
-  }
-  log::warn(
-      "There are fewer files than hosts ({} for {}), and {} is compressed, so each host that has a share of "
-      "it "
-      "reads and unpacks all of it. Split the data into {} files or more, or unpack it, as with `gunzip` or "
-      "`unzstd`.",
-      files.size(), hosts, files.front().address, hosts);
-}
-
-std::vector<Overlap> find_overlaps(const Census& training, const Census& evaluation) {
-  std::unordered_map<Digest, const Entry*> held_out;
-  for (const Entry& entry : evaluation.entries) held_out.emplace(entry.content, &entry);
-  std::unordered_set<std::string_view> shared;
-  std::vector<Overlap> overlaps;
-  for (const Entry& entry : training.entries) {
-    const auto found = held_out.find(entry.content);
-    if (found != held_out.end() && shared.insert(entry.source).second && std::ssize(overlaps) < kMostOverlaps)
-      overlaps.emplace_back(entry.source, found->second->source);
-  }
-  if (overlaps.empty()) return overlaps;
-  log::warn(
-      "Some training samples are in the evaluation set too, so its loss will hide overfitting: {} {}, such "
-      "as {}, "
-      "which is {}. Remove them from one of the two, or make both sets with `brume preprocess` and "
-      "split_eval=true.",
-      shared.size(), training.is_whole() ? "in all" : std::format("of the {} examined", training.examined()),
-      overlaps.front().trained, overlaps.front().evaluated);
-  return overlaps;
-}
-
-// Which folder is this model's cannot be told without its weights, so the fullest of the kind is taken for
-// it.
-Index bytes_cached(const Source& source, std::span<const FileInfo> files, const std::string& kind) {
-  const std::string start = join_address(source.cache.folder(), kind);
-  std::map<std::string_view, Index> folders{{"", 0}};
-  for (const FileInfo& file : files)
-    if (file.address.starts_with(start))
-      folders[std::string_view(file.address).substr(0, file.address.find('/', start.size()))] += file.size;
-  return std::ranges::max(std::views::values(folders));
-}
-
-// One entry for each way to show a picture and to word a caption, but no more than the run gets to.
-Index cache_bytes(const Census& census, const Source& source, const Family& family,
-                  const SampleLayout& layout, const Options& options) {
-  std::map<Extent, Index> entry_bytes;
-  std::unordered_set<Digest> pictures;
-  std::unordered_set<std::string_view> captions;
-  Index framings = 0;
-  Index latent_bytes = 0;
-  for (const Entry& entry : census.entries) {
-    captions.insert(entry.caption);
-    if (!pictures.insert(entry.content).second) continue;
-    const auto [known, is_new] = entry_bytes.try_emplace(entry.bucket);
-    if (is_new) {
-      known->second =
-          2 * TensorType{DType::F32, layout.latents(entry.bucket)}.bytes();  // with the deviations
-      for (const auto& [name, type] : family.first_frame_conditioning(entry.bucket))
-        known->second += type.bytes();
-    }
-    const bool is_moved = !options.center_crop && Augmentation::has_room(entry.original, entry.bucket.size);
-    const Index ways = (is_moved ? Look::kCrops : 1) * (options.random_flip ? 2 : 1);
-    framings += ways;
-    latent_bytes += ways * known->second;
-  }
-  const Index wordings = std::ssize(captions) * (options.shuffle_tags ? Look::kTagOrders : 1);
-  Index text_bytes = 0;
-  for (const auto& [name, type] : layout.text())
-    text_bytes += wordings * TensorType{options.activations_dtype, type.shape}.bytes();
-
-  const auto real = [](Index number) { return static_cast<double>(number); };
-  const double samples = real(std::max(census.likely_samples, census.examined()));
-  double shown = options.num_train_epochs
-                     ? real(*options.num_train_epochs) * samples
-                     : real(options.max_train_steps.value_or(1)) * real(source.batch_size());
-  if (options.reuse_example_batch) shown = real(source.batch_size());
-  const std::vector<FileInfo> present =
-      is_remote(source.cache.folder()) ? std::vector<FileInfo>() : source.storage.list(source.cache.folder());
-  const auto still_to_come = [&](const std::string& kind, Index entries, Index bytes) {
-    const double factor = std::min(samples / real(census.examined()), shown / real(entries));
-    return std::max<Index>(std::llround(factor * real(bytes)) - bytes_cached(source, present, kind), 0);
-  };
-  return still_to_come("latents-", framings, latent_bytes) + still_to_come("text-", wordings, text_bytes);
 }
 
 class Inspection {

@@ -8,13 +8,6 @@
 
 namespace brume {
 
-inline constexpr auto kTimestepsFeature = "timesteps";  // of a record in an evaluation set
-
-// The options that read each sample once, in order, and show it as it is.
-[[nodiscard]] Options in_plain_order(Options options);
-// Those that read eval_data_dir so, as their training data.
-[[nodiscard]] Options for_evaluation(const Options& training);
-
 // The loss on held-out samples, at fixed timesteps and with fixed noise, so that only the weights change it.
 // All that it is given must outlive it.
 class Evaluation {

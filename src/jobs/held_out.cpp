@@ -1,6 +1,6 @@
 #include "jobs/held_out.h"
 
-#include "jobs/evaluation.h"
+#include "jobs/evaluation_set.h"
 
 namespace brume {
 

@@ -9,8 +9,8 @@ namespace brume {
 // The samples of an evaluation set: the first different ones of a dataset, in a run for each timestep.
 class HeldOut {
  public:
-  HeldOut(Feed& feed, Index most,
-          std::vector<Index> timesteps);  // which gives one item a step, for one epoch
+  // The feed gives one item a step, for one epoch.
+  HeldOut(Feed& feed, Index most, std::vector<Index> timesteps);
 
   [[nodiscard]] Index size() const { return std::ssize(places_); }
   [[nodiscard]] bool leaves_others() const { return leaves_others_; }

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "config/schema.h"
 #include "data/source.h"
-#include "jobs/evaluation.h"
+#include "jobs/evaluation_set.h"
 #include "jobs/hardware.h"
 #include "jobs/held_out.h"
 #include "jobs/jobs.h"

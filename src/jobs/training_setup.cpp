@@ -9,6 +9,7 @@
 #include "jobs/agreement.h"
 #include "jobs/class_images.h"
 #include "jobs/earlier_work.h"
+#include "jobs/evaluation_set.h"
 #include "jobs/memory_parts.h"
 #include "jobs/save_policy.h"
 
