@@ -11,16 +11,6 @@
 namespace brume {
 namespace {
 
-Arrays join_each(std::span<const Arrays> parts, Array (*join)(std::span<const Array>)) {
-  Arrays joined;
-  for (const auto& [name, first] : parts.front()) {
-    std::vector<Array> arrays;
-    for (const Arrays& part : parts) arrays.push_back(part.at(name));
-    joined[name] = join(arrays);
-  }
-  return joined;
-}
-
 Footprint weights_of(const Component& component, const Mesh& mesh, bool with_offloaded = false) {
   Footprint footprint;
   for (const Parameter& weight : component.parameters.all())
@@ -131,8 +121,5 @@ void release_frozen(Engine& engine, const Family& family, std::initializer_list<
     if (!component.trains() && std::ranges::contains(roles, component.role))
       component.parameters.release(engine);
 }
-
-Arrays stack(std::span<const Arrays> rows) { return join_each(rows, stack); }
-Arrays concatenate(std::span<const Arrays> pieces) { return join_each(pieces, concatenate); }
 
 }  // namespace brume

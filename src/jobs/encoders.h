@@ -38,8 +38,4 @@ void offload_encoders(const Engine& engine, Family& family, bool offloaded);
 void load_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
 void release_frozen(Engine& engine, const Family& family, std::initializer_list<Role> roles);
 
-// Joins each name's arrays along a new first axis, or along their own.
-[[nodiscard]] Arrays stack(std::span<const Arrays> rows);
-[[nodiscard]] Arrays concatenate(std::span<const Arrays> pieces);
-
 }  // namespace brume

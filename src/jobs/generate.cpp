@@ -7,6 +7,7 @@
 #include "cluster/cluster.h"
 #include "jobs/agreement.h"
 #include "jobs/encoders.h"
+#include "jobs/given_size.h"
 #include "jobs/hardware.h"
 #include "jobs/jobs.h"
 #include "jobs/media_files.h"
@@ -26,8 +27,7 @@ std::vector<Array> read_initial_latents(const Options& options, const Shape& sha
   const bool fits =
       stored.shape().size() == shape.size() + 1 && stored.size() > 0 && is_float(stored.dtype());
   const Array latents = fits ? channels_last(stored).to(DType::F32) : Array();
-  const bool sized = options.given("height") || options.given("width") || options.given("resolution") ||
-                     options.given("num_frames");
+  const bool sized = gives_size(options) || options.given("num_frames");
   if (!fits || latents.shape().back() != shape.back() || (sized && latents.row(0).shape() != shape)) {
     fail<InputError>("The latents in {} are {}, but these options need floats of [pictures, {}, {:n}].",
                      file.string(), to_string(stored.type()), shape.back(),

@@ -12,10 +12,11 @@
 #include "config/values.h"
 #include "diffusion/guidance_cache.h"
 #include "formats/image/edges.h"
+#include "jobs/batch_axis.h"
+#include "jobs/given_size.h"
 #include "jobs/hardware.h"
 #include "jobs/media_files.h"
 #include "jobs/pass_log.h"
-#include "jobs/sample_layout.h"
 
 namespace brume {
 namespace {
@@ -96,7 +97,7 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
       encoder_(family.autoencoder(engine.local())),
       decoder_(family.autoencoder(engine)),
       denoise_(engine, family, options, sampler_.evaluations) {
-  frame_picture(options.given("height") || options.given("width") || options.given("resolution"));
+  frame_picture(gives_size(options));
 }
 
 void Painter::resize(Extent extent) {

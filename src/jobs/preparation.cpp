@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "data/bad_samples.h"
+#include "jobs/batch_axis.h"
+#include "jobs/given_size.h"
 
 namespace brume {
 namespace {
@@ -64,8 +66,7 @@ void Preparation::check_record(const Item& item) const {
   const Extent frame = layout_->frame();
   // MaxDiffusion trains on clips at whatever size they were encoded, and its recipes ask for another.
   if (layout_->clips()) {
-    const bool is_sized =
-        options_->given("height") || options_->given("width") || options_->given("resolution");
+    const bool is_sized = gives_size(*options_);
     if (static std::once_flag once; !options_->aspect_buckets && is_sized && item.bucket().size != frame.size)
       std::call_once(once, [&] {
         log::warn("{} was encoded at {} x {} pixels, and trains at that size, not at {} x {}.", item.source,

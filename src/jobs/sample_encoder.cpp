@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "base/random.h"
 #include "data/workers.h"
+#include "jobs/batch_axis.h"
 #include "jobs/pass_log.h"
 
 namespace brume {

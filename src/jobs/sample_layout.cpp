@@ -85,14 +85,4 @@ TensorTypes SampleLayout::conditioning(Extent bucket) const {
   return types;
 }
 
-TensorTypes with_batch(TensorTypes types, Index batch) {
-  for (auto& [name, type] : types) type.shape.insert(type.shape.begin(), batch);
-  return types;
-}
-
-Arrays row_of(Arrays batch, Index row) {
-  for (auto& [name, values] : batch) values = values.row(row);
-  return batch;
-}
-
 }  // namespace brume

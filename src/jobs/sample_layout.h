@@ -35,7 +35,4 @@ class SampleLayout {
   TensorTypes settings_;
 };
 
-[[nodiscard]] TensorTypes with_batch(TensorTypes types, Index batch);
-[[nodiscard]] Arrays row_of(Arrays batch, Index row);
-
 }  // namespace brume

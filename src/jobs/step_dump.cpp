@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/safetensors.h"
-#include "jobs/encoders.h"
+#include "jobs/batch_axis.h"
 #include "jobs/host_rows.h"
 
 namespace brume {

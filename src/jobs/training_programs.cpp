@@ -11,6 +11,7 @@
 #include "base/problems.h"
 #include "base/time_spent.h"
 #include "engine/memory.h"
+#include "jobs/batch_axis.h"
 #include "jobs/encoders.h"
 #include "jobs/hardware.h"
 #include "jobs/working_memory.h"

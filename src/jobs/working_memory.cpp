@@ -4,6 +4,7 @@
 
 #include "engine/memory.h"
 #include "engine/native/native_engine.h"
+#include "jobs/batch_axis.h"
 #include "jobs/training_programs.h"
 
 namespace brume {
