@@ -160,8 +160,7 @@ void CheckpointWriter::explained(Index steps, const std::function<void()>& work)
   if (dynamic_cast<const DivergedError*>(&problem) != nullptr) throw;
   fail(
       "Saving the checkpoint after {} steps failed. {}\nWhat was saved before is intact. Once this is "
-      "mended, the same "
-      "command continues from there.",
+      "mended, the same command continues from there.",
       steps, problem.what());
 }
 

@@ -112,8 +112,7 @@ void warn_of_duplicates(const Census& census) {
   if (copies.empty()) return;
   log::warn(
       "Some samples are exact duplicates of others, so those pictures count more than the rest: {}, such as "
-      "{}, "
-      "which is a copy of {}. {} Unless that is meant, remove the copies and run `brume check` again.",
+      "{}, which is a copy of {}. {} Unless that is meant, remove the copies and run `brume check` again.",
       tally(std::ssize(copies), census), example.first->source, example.second->source,
       recaptioned == 0 ? "Their captions are the same too."
                        : std::format("The caption differs for {} of them.", recaptioned));
@@ -135,8 +134,7 @@ void warn_of_small_pictures(const Census& census, const Family& family, const Sa
   if (better == frame) return;
   log::warn(
       "Most pictures are enlarged to twice their size or more, which teaches blur: {}, such as {}, from {} x "
-      "{} "
-      "to {} x {} pixels. Use larger ones, or set {}.",
+      "{} to {} x {} pixels. Use larger ones, or set {}.",
       tally(std::ssize(small), census), usual.source, usual.original.width, usual.original.height,
       usual.bucket.size.width, usual.bucket.size.height,
       layout.clips() ? std::format("width={} height={}", better.width, better.height)
@@ -150,8 +148,7 @@ void warn_of_cropping(const Census& census, const Options& options) {
   const Entry& first = *cropped.front();
   log::warn(
       "Most pictures lose over 40% to cropping: {}, such as {}, whose {} x {} pixels lose {:.0f}%. To train "
-      "on "
-      "them in their own shapes, set aspect_buckets=true.",
+      "on them in their own shapes, set aspect_buckets=true.",
       tally(std::ssize(cropped), census), first.source, first.original.width, first.original.height,
       100 * share_cropped(first));
 }
@@ -169,8 +166,7 @@ void warn_of_thin_buckets(const std::map<Extent, Index>& buckets, Index batch, c
   const auto [size, frames] = thin.front();
   log::warn(
       "{} of the {} buckets cannot fill a batch of {}, such as that of {} x {} pixels{}, which has {}. So "
-      "{}% of "
-      "an epoch's work goes to padding. Add samples, lower per_device_batch_size or "
+      "{}% of an epoch's work goes to padding. Add samples, lower per_device_batch_size or "
       "gradient_accumulation_steps, or {}.",
       thin.size(), buckets.size(), batch, size.width, size.height,
       frames > 1 ? std::format(" and {} frames", frames) : "", buckets.at(thin.front()),
@@ -183,8 +179,7 @@ void warn_of_too_few(const Stream& stream, Index records, Index hosts) {
   if (records > 0 && records < hosts) {
     log::warn(
         "There are fewer records than hosts ({} for {}), so some hosts repeat the samples of others. Train "
-        "on "
-        "fewer hosts, or name more data with train_data_dir=.",
+        "on fewer hosts, or name more data with train_data_dir=.",
         records, hosts);
     return;
   }
@@ -197,9 +192,8 @@ void warn_of_too_few(const Stream& stream, Index records, Index hosts) {
   }
   log::warn(
       "There are fewer files than hosts ({} for {}), and {} is compressed, so each host that has a share of "
-      "it "
-      "reads and unpacks all of it. Split the data into {} files or more, or unpack it, as with `gunzip` or "
-      "`unzstd`.",
+      "it reads and unpacks all of it. Split the data into {} files or more, or unpack it, as with `gunzip` "
+      "or `unzstd`.",
       files.size(), hosts, files.front().address, hosts);
 }
 
@@ -216,9 +210,8 @@ std::vector<Overlap> find_overlaps(const Census& training, const Census& evaluat
   }
   if (overlaps.empty()) return overlaps;
   log::warn(
-      "Some training samples are in the evaluation set too, so its loss will hide overfitting: {}, such "
-      "as {}, "
-      "which is {}. Remove them from one of the two, or make both sets with `brume preprocess` and "
+      "Some training samples are in the evaluation set too, so its loss will hide overfitting: {}, such as "
+      "{}, which is {}. Remove them from one of the two, or make both sets with `brume preprocess` and "
       "split_eval=true.",
       tally(std::ssize(shared), training), overlaps.front().trained, overlaps.front().evaluated);
   return overlaps;

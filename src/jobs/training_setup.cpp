@@ -123,16 +123,14 @@ void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
     if (const std::optional<Path> foreign = run.maxdiffusions_checkpoint())
       fail<InputError>(
           "{} is a run of MaxDiffusion, which Brume leaves as it is. To go on from its weights, choose "
-          "another "
-          "run_name and set pretrained_model_name_or_path={}.",
+          "another run_name and set pretrained_model_name_or_path={}.",
           run.path().string(), foreign->string());
     if (const std::vector<Index> steps = run.checkpoints(); !steps.empty()) saved_steps = steps.back();
   });
   if (is_readable && batches && total_steps > 0 && site_->has_hardware) {
     problems.attempt("output", [&] {
       is_finished = brume::is_finished(run, provenance(), total_steps);
-      // A command that is to be refused must not first take a run in a bucket from the process that trains
-      // it.
+      // A command that will be refused must not first take over a run in a bucket.
       if (!is_finished && (remote || depth == Depth::Thorough)) check_resumable(run, provenance());
     });
   }
@@ -228,8 +226,7 @@ void TrainingSetup::require_room() const {
   if (preview_memory > programs->room())
     fail<InputError>(
         "Out of device memory: drawing previews needs {} on each device, which has {} for it. Give them a "
-        "smaller "
-        "height and width, or leave sample_every and sample_prompts unset.",
+        "smaller height and width, or leave sample_every and sample_prompts unset.",
         describe_bytes(preview_memory), describe_bytes(programs->room()));
   if (const Index lack = options.compile_topology ? 0 : -spare_memory(); lack > 0)
     fail<InputError>(
