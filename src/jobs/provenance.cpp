@@ -49,10 +49,6 @@ std::string place_of(const std::string& name) {
                                 : fs::canonical(fs::absolute(path).parent_path()) / path.filename();
 }
 
-bool is_within(const std::string& name, const std::string& folder) {
-  return std::ranges::starts_with(Path(place_of(name)), Path(place_of(folder)));
-}
-
 void Provenance::write(const Path& folder) const {
   Json found = Json::object();
   with_weights_renamed(options, [&](const std::string& name) {

@@ -43,6 +43,5 @@ struct Provenance {
 // A path from the root, or `name` itself if nothing on disk has that name. A remote folder loses its closing
 // slash.
 [[nodiscard]] std::string place_of(const std::string& name);
-[[nodiscard]] bool is_within(const std::string& name, const std::string& folder);  // by their places
 
 }  // namespace brume

@@ -26,10 +26,14 @@ bool belongs(const Provenance& provenance, const Options& options) {
   return !options.given(kKey);
 }
 
+bool is_in_run(const std::string& name, const RunFolder& run) {
+  return std::ranges::starts_with(Path(place_of(name)), Path(place_of(run.path())));
+}
+
 // Whether it is one of the run's own LoRAs or a copy of one, named to choose its step or its strength.
 bool is_own_lora(const std::string& name, const RunFolder& run) {
   constexpr Index kAnySize = std::numeric_limits<Index>::max();
-  if (is_within(name, run.path())) return true;
+  if (is_in_run(name, run)) return true;
   const Storage& storage = run.storage();
   const std::optional<FileInfo> named = storage.find(place_of(name));
   return named && std::ranges::any_of(storage.list(run.path() / "loras"), [&](const FileInfo& own) {
@@ -40,7 +44,7 @@ bool is_own_lora(const std::string& name, const RunFolder& run) {
 // The run's newest checkpoint takes the model's place, unless the model is one of them.
 Options starting_from(const Path& checkpoint, const RunFolder& run, Options options) {
   std::string& model = options.pretrained_model_name_or_path;
-  if (!is_within(model, run.path())) {
+  if (!is_in_run(model, run)) {
     if (!options.given("base_model")) options.base_model = model;
     model = checkpoint;
   }

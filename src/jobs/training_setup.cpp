@@ -189,10 +189,11 @@ Provenance TrainingSetup::provenance() const {
   recorded.num_frames =
       programs.value().layout().clips().transform([](ClipRule clips) { return clips.longest; });
   Provenance now{.samples = source.value().size(), .batch = global_batch, .options = recorded};
-  // A folder of MaxDiffusion's checkpoints stands for its newest, which may change, so that one is recorded.
+  // A folder of MaxDiffusion's checkpoints stands for its newest, which may change. So the model that was
+  // opened is recorded, unless the name says as much already.
   const std::string& named = options.pretrained_model_name_or_path;
-  if (const std::string& opened = family->pretrained().name; opened != named && is_within(opened, named))
-    now.places[named] = place_of(opened);
+  const std::string& opened = family->pretrained().name;
+  if (!named.starts_with(opened)) now.places[named] = place_of(opened);
   return now;
 }
 
