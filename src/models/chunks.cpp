@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/time_spent.h"
 #include "graph/graph.h"
 
 namespace brume {
@@ -43,6 +44,7 @@ const ChunkedNetwork::Version& ChunkedNetwork::version_for(const Array& clip) {
   for (const Version& known : versions_)
     if (known.frame == frame && known.is_still == is_still) return known;
 
+  const Timed timed(Activity::Compiling);
   const auto cache_buffer = [&](std::size_t i) { return std::format("{}/cache/{}", name_, i); };
   std::vector<TensorType> caches;  // that the program before has left
   const auto compile = [&](Index frames, Index& frames_given) {

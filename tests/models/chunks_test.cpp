@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "base/time_spent.h"
 #include "engine/native/native_engine.h"
 #include "graph/ops.h"
 
@@ -56,6 +57,16 @@ TEST_F(Chunks, StoreNoCachesForAStill) {
     EXPECT_THROW((void)engine_->read("sums/cache/0"), Error);
   });
   EXPECT_EQ(traces_, 1);
+}
+
+TEST_F(Chunks, CountOnlyTheirFirstClipOfASizeAsCompiling) {
+  const auto seconds_compiling = [&] {
+    const TimeSpent before = time_spent();
+    network_(clips(1, {1, 2, 3}));
+    return (time_spent() - before)[Activity::Compiling];
+  };
+  EXPECT_GT(seconds_compiling(), 0);
+  EXPECT_EQ(seconds_compiling(), 0);
 }
 
 TEST_F(Chunks, RefuseFramesThatWouldBeLeftOver) { EXPECT_THROW(network_(clips(1, {1, 2, 3, 4})), Error); }
