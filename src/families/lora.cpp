@@ -125,9 +125,9 @@ void Family::add_own_lora() {
 }
 
 void Family::apply_lora(StoredTensors file, double strength) {
-  if (const Arrays offsets = lora::take_offsets(file, shapes()); !offsets.empty()) {
-    Component& transformer = *std::ranges::find(components_, "transformer", &Component::part);
-    transformer.stored = lora::with_offsets(transformer.stored, offsets, strength);
+  for (const auto& [part, offsets] : lora::take_offsets(file, shapes())) {
+    Component& network = *std::ranges::find(components_, part, &Component::part);
+    network.stored = lora::with_offsets(network.stored, offsets, strength);
   }
   for (const auto& [part, layers] : read_lora(file, shapes())) {
     const auto network = std::ranges::find(components_, part, &Component::part);

@@ -148,8 +148,8 @@ StoredPart all_in(DType dtype, const StoredPart& part) {
 StoredModel with_loras(StoredModel model, const ExportSource& source, const ExportRequest& request,
                        const ModelShapes& shapes, bool as_file) {
   const auto merge = [&](StoredTensors stored, double strength) {
-    if (const Arrays offsets = lora::take_offsets(stored, shapes); !offsets.empty()) {
-      auto& tensors = model.parts.at("transformer").tensors;
+    for (const auto& [which, offsets] : lora::take_offsets(stored, shapes)) {
+      auto& tensors = model.parts.at(which).tensors;
       tensors = lora::with_offsets(tensors, offsets, strength);
     }
     const Lora lora = read_lora(stored, shapes);

@@ -23,7 +23,7 @@ std::string tensor_offset_by(std::string name) {
 
 }  // namespace
 
-Arrays take_offsets(StoredTensors& file, const ModelShapes& model) {
+std::map<std::string, Arrays> take_offsets(StoredTensors& file, const ModelShapes& model) {
   if (!model.contains("transformer") || !single_file::is_of_wan(model.at("transformer"))) return {};
   const TensorTypes& tensors = model.at("transformer");
   const auto recipes =
@@ -37,7 +37,8 @@ Arrays take_offsets(StoredTensors& file, const ModelShapes& model) {
     offsets[target] = finite_copy(file.read(name).to(DType::F32), file, name);
     file.types.erase(name);
   }
-  return offsets;
+  if (offsets.empty()) return {};
+  return {{"transformer", offsets}};
 }
 
 std::function<StoredTensors()> with_offsets(std::function<StoredTensors()> tensors, Arrays offsets,
