@@ -106,9 +106,8 @@ Extent Family::extent_of(const Shape& latents) const {
 }
 
 Extent Family::asked_extent(const Options& options) const {
-  constexpr Index kUsualFrames = 81;
   return {{options.height.value_or(options.resolution), options.width.value_or(options.resolution)},
-          frames_per_latent() ? options.num_frames.value_or(kUsualFrames) : 1};
+          frames_per_latent() ? options.num_frames.value_or(default_frames()) : 1};
 }
 
 void Family::require_fit(bool fits, const std::string& part, std::string_view key, std::string_view other,

@@ -9,6 +9,7 @@
 #include "engine/compiled.h"
 #include "families/autoencoder.h"
 #include "families/component.h"
+#include "families/exporting.h"
 #include "formats/lora.h"
 #include "formats/records/record_tensors.h"
 #include "formats/video.h"
@@ -50,6 +51,7 @@ class Family {
 
   // After a clip's first frame, which has a latent to itself. Unset for a model of still pictures.
   [[nodiscard]] virtual std::optional<Index> frames_per_latent() const { return std::nullopt; }
+  [[nodiscard]] virtual Index default_frames() const { return 1; }
   // As height, width, resolution and num_frames give it.
   [[nodiscard]] Extent asked_extent(const Options& options) const;
 
@@ -84,6 +86,11 @@ class Family {
   // the encoders give; on its way to a record, also its tokens and some drawn "latents".
   [[nodiscard]] virtual Arrays to_record(const Arrays& sample) const = 0;
   [[nodiscard]] virtual Arrays from_record(const RecordTensors& record) const = 0;
+
+  // Changes what would not work for this kind of model.
+  virtual void adapt_export(PartExport& /*planned*/) const {}
+  // The folder of the model's makers, if ExportFormat::Original has one for it.
+  [[nodiscard]] virtual std::optional<FolderLayout> original_layout() const { return std::nullopt; }
 
   [[nodiscard]] const std::deque<Component>& components() const { return components_; }
   [[nodiscard]] const StoredModel& pretrained() const { return model_; }

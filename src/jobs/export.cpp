@@ -14,7 +14,6 @@
 #include "formats/single_file/layout.h"
 #include "formats/single_file/writing.h"
 #include "formats/tensor_file.h"
-#include "formats/wan_folder.h"
 #include "jobs/published_shapes.h"
 #include "jobs/trained_weights.h"
 
@@ -194,38 +193,31 @@ std::set<std::string> precise_weights(const Family& networks, const std::string&
 
 StoredModel with_types(StoredModel model, const Family& networks, std::optional<DType> dtype,
                        ExportFormat format) {
-  const bool is_sdxl = single_file::kind_of(model) == single_file::Kind::Sdxl;
   for (auto& [which, part] : model.parts) {
-    std::optional<DType> own = dtype;
-    // Its activations overflow float16. Only a folder can tell programs to run it in another type.
-    const bool overflows = is_sdxl && which == "vae" && dtype == DType::F16;
-    if (overflows && format == ExportFormat::SingleFile) {
-      log::info("SDXL's VAE keeps its own type, because it overflows float16.");
-      own.reset();
-    } else if (overflows) {
-      part.config = part.config.with("force_upcast", "true");
-    }
-    // The program of Wan's makers runs the VAE in no other type, and does not convert it.
-    part = which == "vae" && format == ExportFormat::Original
-               ? all_in(DType::F32, part)
-               : in_types(part, networks.pretrained().part(which), own, precise_weights(networks, which));
+    PartExport planned{which, format, dtype, part.config};
+    networks.adapt_export(planned);
+    part.config = planned.config;
+    part = in_types(part, networks.pretrained().part(which), planned.dtype, precise_weights(networks, which));
   }
   return model;
+}
+
+FolderLayout folder_layout_for(ExportFormat format, const Family& networks) {
+  if (format != ExportFormat::Original) return {write_model_folder, "model_index.json"};
+  if (const std::optional<FolderLayout> layout = networks.original_layout()) return *layout;
+  fail<InputError>(
+      "--format original writes the folder of Wan's makers, and {} is not Wan. Its original names are "
+      "those of --format single-file.",
+      networks.pretrained().name);
 }
 
 void export_model(ExportSource& source, const ExportRequest& request, const Path& destination) {
   const bool as_file = is_safetensors(destination);
   const ExportFormat format =
       request.format.value_or(as_file ? ExportFormat::SingleFile : ExportFormat::Diffusers);
-  const bool as_original = format == ExportFormat::Original;
   const StoredModel original = source.model();
-  if (as_original && !single_file::is_wan(single_file::kind_of(original))) {
-    fail<InputError>(
-        "--format original writes the folder of Wan's makers, and {} is not Wan. Its original names are "
-        "those of --format single-file.",
-        original.name);
-  }
   const std::unique_ptr<Family> networks = networks_of(original);
+  const FolderLayout layout = folder_layout_for(format, *networks);
   const Storage storage;
   storage.check_writable(destination);
   const StoredModel changed = with_loras(original, source, request, networks->shapes(), as_file);
@@ -237,14 +229,11 @@ void export_model(ExportSource& source, const ExportRequest& request, const Path
     if (as_file) {
       single_file::write_model(model, local);
     } else {
-      write_folder(local, [&](const Path& folder) {
-        (as_original ? wan_folder::write : write_model_folder)(model, folder);
-      });
+      write_folder(local, [&](const Path& folder) { layout.write(model, folder); });
     }
   };
-  with_elapsed_time("Writing " + destination.string(), [&] {
-    storage.produce(destination, write, as_original ? "config.json" : "model_index.json");
-  });
+  with_elapsed_time("Writing " + destination.string(),
+                    [&] { storage.produce(destination, write, layout.last_file); });
 }
 
 }  // namespace

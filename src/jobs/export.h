@@ -4,10 +4,9 @@
 #include <vector>
 
 #include "base/files.h"
+#include "formats/export_format.h"
 
 namespace brume {
-
-enum class ExportFormat : std::uint8_t { Diffusers, SingleFile, Original, Peft, Kohya };
 
 struct ExportRequest {
   std::string source;  // a run, a checkpoint, a model or a LoRA

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/log.h"
 #include "families/unet_family.h"
 
 namespace brume {
@@ -71,6 +72,17 @@ class Sdxl final : public UNetFamily {
                                        : Arrays{{"mean", record.at("pixel_values", 3).transpose({1, 2, 0})}});
     if (record.has("time_ids")) sample["time_ids"] = record.at("time_ids", 1);
     return sample;
+  }
+
+  // The VAE's activations overflow float16. Only a folder can tell programs to run it in another type.
+  void adapt_export(PartExport& planned) const override {
+    if (planned.part != "vae" || planned.dtype != DType::F16) return;
+    if (planned.format == ExportFormat::SingleFile) {
+      log::info("SDXL's VAE keeps its own type, because it overflows float16.");
+      planned.dtype.reset();
+    } else {
+      planned.config = planned.config.with("force_upcast", "true");
+    }
   }
 
  private:

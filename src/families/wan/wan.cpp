@@ -9,6 +9,7 @@
 #include "families/wan/autoencoder.h"
 #include "formats/t5_tokenizer.h"
 #include "formats/tensor_names.h"
+#include "formats/wan_folder.h"
 #include "formats/wan_prompt.h"
 #include "models/t5.h"
 #include "models/wan_transformer.h"
@@ -57,6 +58,7 @@ class Wan final : public Family {
   [[nodiscard]] std::optional<Index> frames_per_latent() const override {
     return pixels_.config.frames_per_latent();
   }
+  [[nodiscard]] Index default_frames() const override { return 81; }
 
   [[nodiscard]] Arrays tokenize(std::span<const std::string> captions, Purpose /*purpose*/) const override {
     std::vector<std::int32_t> ids;
@@ -138,6 +140,15 @@ class Wan final : public Family {
     sample.insert({{"condition", from_stored(record.at("condition", 4))},
                    {"image_embeds", record.at("image_embeds", 2)}});
     return sample;
+  }
+
+  // The makers' program runs the VAE in float32 alone, and does not convert it.
+  void adapt_export(PartExport& planned) const override {
+    if (planned.part == "vae" && planned.format == ExportFormat::Original) planned.dtype = DType::F32;
+  }
+
+  [[nodiscard]] std::optional<FolderLayout> original_layout() const override {
+    return FolderLayout{wan_folder::write, "config.json"};
   }
 
  private:
