@@ -44,6 +44,13 @@ StoredModel with_controlnet(StoredModel model, const Options& options, Purpose p
 
 }  // namespace
 
+PublishedShapes published_shapes() {
+  PublishedShapes all;
+  for (const auto of_family : {published_stable_diffusion, published_sdxl, published_flux, published_wan})
+    all.append_range(of_family());
+  return all;
+}
+
 std::unique_ptr<Family> open_family(const StoredModel& model, const Options& options, Purpose purpose) {
   const auto* entry = std::ranges::find(kFamilies, model.index.string("_class_name", ""), &Entry::pipeline);
   if (entry == kFamilies.end())

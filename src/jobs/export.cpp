@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "config/lora_list.h"
+#include "families/published_shapes.h"
 #include "formats/lora/offsets.h"
 #include "formats/model_source.h"
 #include "formats/orbax/checkpoint.h"
@@ -14,7 +15,6 @@
 #include "formats/single_file/layout.h"
 #include "formats/single_file/writing.h"
 #include "formats/tensor_file.h"
-#include "jobs/published_shapes.h"
 #include "jobs/trained_weights.h"
 
 namespace brume {

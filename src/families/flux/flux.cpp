@@ -138,4 +138,13 @@ std::unique_ptr<Family> open_flux(const StoredModel& model, const Options& optio
   return std::make_unique<Flux>(model, options, purpose);
 }
 
+PublishedShapes published_flux() {
+  constexpr auto kT5 = R"({"d_model": 4096, "d_ff": 10240, "num_heads": 64, "num_layers": 24,
+      "feed_forward_proj": "gated-gelu"})";
+  const ModelShapes dev{{"transformer", shapes_of<flux::Transformer>(R"({"guidance_embeds": true})")},
+                        {"text_encoder", shapes_of<ClipTextEncoder>(kClipLarge)},
+                        {"text_encoder_2", shapes_of<T5Encoder>(kT5)}};
+  return {{"Flux", dev}};
+}
+
 }  // namespace brume

@@ -56,4 +56,15 @@ std::unique_ptr<Family> open_stable_diffusion(const StoredModel& model, const Op
   return std::make_unique<StableDiffusion>(model, options, purpose);
 }
 
+PublishedShapes published_stable_diffusion() {
+  constexpr auto kFirstUnet = R"({"cross_attention_dim": 768})";
+  constexpr auto kSecondUnet = R"({"cross_attention_dim": 1024, "use_linear_projection": true})";
+  constexpr auto kClipHuge = R"({"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 23})";
+  const auto model = [](std::string_view unet, std::string_view clip) {
+    return ModelShapes{{"unet", shapes_of<UNet, UNetConfig>(unet)},
+                       {"text_encoder", shapes_of<ClipTextEncoder>(clip)}};
+  };
+  return {{"SD 1", model(kFirstUnet, kClipLarge)}, {"SD 2", model(kSecondUnet, kClipHuge)}};
+}
+
 }  // namespace brume

@@ -97,4 +97,18 @@ std::unique_ptr<Family> open_sdxl(const StoredModel& model, const Options& optio
   return std::make_unique<Sdxl>(model, options, purpose);
 }
 
+PublishedShapes published_sdxl() {
+  constexpr auto kUnet = R"({"cross_attention_dim": 2048, "use_linear_projection": true,
+      "block_out_channels": [320, 640, 1280], "transformer_layers_per_block": [1, 2, 10],
+      "down_block_types": ["DownBlock2D", "CrossAttnDownBlock2D", "CrossAttnDownBlock2D"],
+      "up_block_types": ["CrossAttnUpBlock2D", "CrossAttnUpBlock2D", "UpBlock2D"],
+      "addition_embed_type": "text_time"})";
+  constexpr auto kClipGiant =
+      R"({"hidden_size": 1280, "intermediate_size": 5120, "num_hidden_layers": 32, "projection_dim": 1280})";
+  const ModelShapes base{{"unet", shapes_of<UNet, UNetConfig>(kUnet)},
+                         {"text_encoder", shapes_of<ClipTextEncoder>(kClipLarge)},
+                         {"text_encoder_2", shapes_of<ClipTextEncoder>(kClipGiant, /*projects=*/true)}};
+  return {{"SDXL", base}};
+}
+
 }  // namespace brume

@@ -217,4 +217,14 @@ std::unique_ptr<Family> open_wan(const StoredModel& model, const Options& option
   return std::make_unique<Wan>(model, options, purpose);
 }
 
+PublishedShapes published_wan() {
+  const auto model = [](std::string_view settings) {
+    return ModelShapes{{"transformer", shapes_of<wan::Transformer>(settings)}};
+  };
+  return {
+      {"Wan 1.3B", model(R"({"num_attention_heads": 12, "ffn_dim": 8960, "num_layers": 30})")},
+      {"Wan 14B", model("{}")},
+      {"Wan image-to-video", model(R"({"in_channels": 36, "image_dim": 1280, "added_kv_proj_dim": 5120})")}};
+}
+
 }  // namespace brume
