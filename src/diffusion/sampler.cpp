@@ -20,7 +20,7 @@ std::optional<SamplerKind> sampler_of_class(std::string_view class_name) {
   return std::nullopt;
 }
 
-Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps) {
+Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps, FlowSteps flow_steps) {
   using enum SamplerKind;
   if (FlowSchedule::is_named_by(scheduler) && kind != Euler && kind != UniPc) {
     fail<InputError>(
@@ -33,7 +33,7 @@ Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps
     case Pndm:
       return samplers::pndm(scheduler, steps);
     case Euler:
-      return samplers::euler(scheduler, steps);
+      return samplers::euler(scheduler, steps, flow_steps);
     case DpmSolver:
       return samplers::dpm_solver(scheduler, steps);
     case UniPc:

@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "base/model_config.h"
+#include "diffusion/flow_steps.h"
 
 namespace brume {
 
@@ -30,6 +31,7 @@ struct Sampler {
 // Gives the results of diffusers' scheduler of that kind, made `from_config` of the model's own, and for a
 // flow with its shift. An InputError names a setting that the sampler does not implement, or a number of
 // steps that the schedule cannot hold.
-[[nodiscard]] Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps);
+[[nodiscard]] Sampler make_sampler(SamplerKind kind, const ModelConfig& scheduler, Index steps,
+                                   FlowSteps flow_steps = FlowSteps::Equal);
 
 }  // namespace brume

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "config/options.h"
+#include "diffusion/flow_steps.h"
 #include "diffusion/objective.h"
 #include "engine/compiled.h"
 #include "families/autoencoder.h"
@@ -33,6 +34,7 @@ class Family {
 
   [[nodiscard]] virtual std::string describe() const = 0;
   [[nodiscard]] const ModelConfig& scheduler() const { return model_.scheduler; }
+  [[nodiscard]] virtual FlowSteps flow_steps() const { return FlowSteps::Equal; }
   [[nodiscard]] virtual GuidanceKind guidance() const { return GuidanceKind::ClassifierFree; }
   [[nodiscard]] virtual bool zeroes_empty_negative_prompt() const { return false; }
 

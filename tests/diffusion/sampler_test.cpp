@@ -37,8 +37,8 @@ TEST(Sampler, FollowsDiffusersUnderManySettings) {
   for (const Json& example : cases) {
     const auto kind = static_cast<SamplerKind>(
         std::ranges::find(kSamplerNames, example["sampler"].get<std::string>()) - kSamplerNames.begin());
-    const Sampler sampler =
-        make_sampler(kind, ModelConfig(example["config"].dump(), "scheduler"), example["steps"]);
+    const Sampler sampler = make_sampler(kind, ModelConfig(example["config"].dump(), "scheduler"),
+                                         example["steps"], FlowSteps::ToLeastTime);
     const auto [result, timesteps] = run_on_formula(sampler);
     const double error =
         relative_error(result, Array::of(kClip, example["result"].get<std::vector<float>>()));
@@ -62,9 +62,10 @@ TEST(Sampler, AcceptsTheInfinityThatPythonWritesAndRefusesWhatItLacks) {
       refuses([&] { std::ignore = make_sampler(SamplerKind::Ddim, saved, 1001); }, {"num_inference_steps"}));
 }
 
-TEST(Sampler, EulerTakesEqualStepsThroughThePictureOfAFlow) {
+TEST(Sampler, EulerTakesEqualStepsThroughAFlowWhateverItsShape) {
   const Sampler sampler = make_sampler(SamplerKind::Euler, wan_scheduler(), 4);
   EXPECT_EQ(run_on_formula(sampler, {1, 1, 1, 4}).second, (std::vector<double>{1000, 900, 750, 500}));
+  EXPECT_EQ(run_on_formula(sampler, kClip).second, (std::vector<double>{1000, 900, 750, 500}));
 }
 
 // diffusers gives NaN under these settings.

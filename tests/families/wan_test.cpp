@@ -59,7 +59,7 @@ class Wan : public ::testing::TestWithParam<std::tuple<std::string, std::string>
       };
       return Guidance{.scale = 5}(under(negative), under(prompted));
     };
-    return make_sampler(kind, family_->scheduler(), 10).run(denoise, noise);
+    return make_sampler(kind, family_->scheduler(), 10, family_->flow_steps()).run(denoise, noise);
   }
 
   Arrays expected_ = read_reference(std::get<0>(GetParam()));

@@ -42,14 +42,14 @@ class Euler {
 struct FlowEuler {
   FlowSchedule schedule;
   Index steps;
+  FlowSteps kind;
 
   [[nodiscard]] Index evaluations() const { return steps; }
 
   Values operator()(const Model& model, Values x) const {
-    // diffusers' pipelines for pictures choose equal steps down to zero. Those for clips, whose batches have
-    // five axes, leave it to the scheduler, which starts the last step at its least time, shifted already.
-    const double last = model.shape.size() == 5 ? schedule.shifted(1 / FlowSchedule::kTimesteps, model.shape)
-                                                : 1 / static_cast<double>(steps);
+    const double last = kind == FlowSteps::Equal
+                            ? 1 / static_cast<double>(steps)
+                            : schedule.shifted(1 / FlowSchedule::kTimesteps, model.shape);
     const auto intervals = static_cast<double>(std::max<Index>(steps - 1, 1));
     const auto time = [&](Index step) {
       if (step == steps) return 0.0;
@@ -63,8 +63,9 @@ struct FlowEuler {
 
 }  // namespace
 
-Sampler euler(const ModelConfig& scheduler, Index steps) {
-  if (FlowSchedule::is_named_by(scheduler)) return on_arrays(FlowEuler{FlowSchedule(scheduler), steps});
+Sampler euler(const ModelConfig& scheduler, Index steps, FlowSteps flow_steps) {
+  if (FlowSchedule::is_named_by(scheduler))
+    return on_arrays(FlowEuler{FlowSchedule(scheduler), steps, flow_steps});
   return on_arrays(Euler(scheduler, steps));
 }
 

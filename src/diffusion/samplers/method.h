@@ -40,7 +40,7 @@ template <class Method>
 [[nodiscard]] Sampler dpm_solver(const ModelConfig& scheduler, Index steps);
 
 // These two also take a flow.
-[[nodiscard]] Sampler euler(const ModelConfig& scheduler, Index steps);
+[[nodiscard]] Sampler euler(const ModelConfig& scheduler, Index steps, FlowSteps flow_steps);
 [[nodiscard]] Sampler unipc(const ModelConfig& scheduler, Index steps);
 
 }  // namespace brume::samplers

@@ -44,6 +44,8 @@ class Wan final : public Family {
     return continues_pictures() ? "Wan 2.1 image-to-video" : "Wan 2.1 text-to-video";
   }
 
+  [[nodiscard]] FlowSteps flow_steps() const override { return FlowSteps::ToLeastTime; }
+
   void adapt(ObjectiveOptions& objective) const override {
     objective.favours_middle = !options_.disable_training_weights;
     if (!objective.timestep_sampling) objective.timestep_sampling = TimestepSampling::UniformShifted;
