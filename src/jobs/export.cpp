@@ -12,7 +12,6 @@
 #include "formats/orbax/checkpoint.h"
 #include "formats/precision.h"
 #include "formats/single_file/contents.h"
-#include "formats/single_file/layout.h"
 #include "formats/single_file/writing.h"
 #include "formats/tensor_file.h"
 #include "jobs/trained_weights.h"
