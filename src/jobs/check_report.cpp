@@ -5,14 +5,22 @@
 
 #include "engine/memory.h"
 #include "jobs/printing.h"
+#include "monitor/report/numbers.h"
 
 namespace brume {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-std::string counted(Index count, std::string_view thing) {
-  return std::format("{} {}{}", count, thing, count == 1 ? "" : "s");
+std::string describe_size(Index bytes) {
+  constexpr Index kLeastInMegabytes = 50'000;  // fewer would show as 0.0
+  return bytes > kLeastInMegabytes ? describe_bytes(bytes) : std::format("{} kB", ceil_div(bytes, 1000));
+}
+
+std::string describe_flops(double flops) {
+  for (const auto& [unit, prefix] : {std::pair(1e15, 'P'), {1e12, 'T'}, {1e9, 'G'}})
+    if (flops >= unit) return std::format("{} {}FLOP", report::figure(flops / unit), prefix);
+  return report::figure(flops / 1e6) + " MFLOP";
 }
 
 std::string describe_time(double seconds) {
@@ -24,14 +32,14 @@ std::string describe_time(double seconds) {
 
 std::string row(std::string_view name, Index bytes, std::string_view note = "") {
   return paragraph(
-      "  ", std::format("{:<24}{:>10}{}{}", name, describe_bytes(bytes), note.empty() ? "" : "  ", note));
+      "  ", std::format("{:<24}{:>10}{}{}", name, describe_size(bytes), note.empty() ? "" : "  ", note));
 }
 
 std::string describe_data(const DataSummary& data, double samples_shown) {
   std::string text = data.description;
   if (data.likely_samples > 0 && samples_shown > 0)
-    text += std::format(", for {}{:.3g} epochs", data.samples > 0 ? "" : "about ",
-                        samples_shown / static_cast<double>(data.likely_samples));
+    text += std::format(", for {}{} epochs", data.samples > 0 ? "" : "about ",
+                        report::figure(samples_shown / static_cast<double>(data.likely_samples)));
   if (data.examined > 0 && data.examined != data.samples)
     text += std::format("; {} were examined", data.examined);
   for (const auto& [bucket, count] : data.buckets)
@@ -49,10 +57,10 @@ std::string describe_memory(const Forecast& forecast) {
   if (forecast.previews > 0) text += row("while previewing", forecast.previews, "in place of the total");
   text += row(
       "peak", forecast.peak,
-      forecast.program > 0 ? std::format("with {} for the program", describe_bytes(forecast.program)) : "");
+      forecast.program > 0 ? std::format("with {} for the program", describe_size(forecast.program)) : "");
   text += "The largest buffers:\n";
   for (const auto& [name, bytes] : forecast.largest_buffers)
-    text += paragraph("  ", std::format("{:>10}  {}", describe_bytes(bytes), name));
+    text += paragraph("  ", std::format("{:>10}  {}", describe_size(bytes), name));
   return text;
 }
 
@@ -61,9 +69,9 @@ std::string describe_disks(std::span<const DiskNeed> disks) {
   for (const DiskNeed& need : disks)
     text += paragraph(
         "  ",
-        std::format("{:>10}  {}, in {}{}", describe_bytes(need.most()), need.purpose, need.folder.string(),
+        std::format("{:>10}  {}, in {}{}", describe_size(need.most()), need.purpose, need.folder.string(),
                     free_bytes(need.folder)
-                        .transform([](Index free) { return std::format(" ({} free)", describe_bytes(free)); })
+                        .transform([](Index free) { return std::format(" ({} free)", describe_size(free)); })
                         .value_or("")));
   return text;
 }
@@ -74,14 +82,13 @@ bool CheckReport::passes() const { return std::ranges::none_of(problems, &Proble
 
 std::string CheckReport::as_text() const {
   std::string text;
-  if (!hardware.empty()) text += paragraph("Hardware: ", hardware);
   if (!model.empty())
-    text += paragraph("Model:    ", std::format("{}; {:.1f} million weights train", model,
-                                                static_cast<double>(trained_weights) / 1e6));
+    text +=
+        paragraph("Model:    ", std::format("{}; {} weights train", model, report::grouped(trained_weights)));
   if (data) text += describe_data(*data, static_cast<double>(steps) * static_cast<double>(batch));
   if (forecast) {
-    text += paragraph("Steps:    ", std::format("{} to go, each a batch of {} that takes {:.5g} TFLOP", steps,
-                                                batch, forecast->flops / 1e12));
+    text += paragraph("Steps:    ", std::format("{} to go, each a batch of {} that takes {}", steps, batch,
+                                                describe_flops(forecast->flops)));
     if (const std::optional<double> seconds = forecast->step_seconds)
       text += paragraph("Time:     ",
                         std::format("about {} a step and {} in all, {}", describe_time(*seconds),
@@ -90,7 +97,7 @@ std::string CheckReport::as_text() const {
   if (overfitting && overfitting->has_learnt)
     text += paragraph("Learning: ", std::format("on one batch, the loss fell from {:.4g} to {:.4g} in {}",
                                                 overfitting->first_loss, overfitting->last_loss,
-                                                counted(overfitting->steps, "step")));
+                                                report::counted(overfitting->steps, "step")));
   if (forecast) text += describe_memory(*forecast);
   text += describe_disks(disks);
 
@@ -102,7 +109,7 @@ std::string CheckReport::as_text() const {
   if (problems.empty()) return text + "\nNo problems found.\n";
   return text +
          std::format("\nThe run {} start: {} and {}.{}\n", passes() ? "can" : "cannot",
-                     counted(errors, "error"), counted(warnings, "warning"),
+                     report::counted(errors, "error"), report::counted(warnings, "warning"),
                      passes() || forecast ? "" : " Memory and time can be told once these are mended.");
 }
 

@@ -8,7 +8,7 @@ namespace brume {
 // What `brume check` has found. Parts are missing where a problem kept them from being looked at.
 struct CheckReport {
   std::vector<Problems::Problem> problems;
-  std::string hardware;
+  std::string hardware;  // for JSON alone, since the log has just named it
   std::string model;
   Index trained_weights = 0;
   std::optional<DataSummary> data;

@@ -48,6 +48,13 @@ TEST_F(Check, ASoundSetUpGetsItsFiguresAndLeavesNothingBehind) {
   EXPECT_EQ(checked("max_train_steps=10")["work"]["steps"], 6);
 }
 
+TEST_F(Check, ATinyModelsFiguresAreLegibleAndGivenOnce) {
+  const std::string output = succeed("check tiny.yml lora_rank=1");
+  EXPECT_THAT(output, AllOf(HasSubstr("Hardware:"), HasSubstr(" MFLOP"), HasSubstr(" kB")));
+  EXPECT_EQ(output.find("Hardware:"), output.rfind("Hardware:"));
+  EXPECT_FALSE(output.contains(" 0.0 ")) << output;
+}
+
 TEST_F(Check, EveryProblemIsListedAtOnceAndTrainListsThemToo) {
   std::filesystem::remove(folder_ / "photos/1.txt");
   std::filesystem::resize_file(folder_ / "model/vae/diffusion_pytorch_model.safetensors", 100);
