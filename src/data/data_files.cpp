@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/log.h"
+#include "data/picture_names.h"
 #include "formats/records/datasets/file_names.h"
 #include "formats/video.h"
 
@@ -22,6 +23,8 @@ bool holds_loose_pictures(const std::vector<FileInfo>& files, const DatasetReque
     return std::ranges::contains(std::array{Layout::Json, Layout::Csv, Layout::Text},
                                  layout_of_file(file.address));
   });
+  // The captions of RAW files would otherwise be taken for tables.
+  if (voters.empty() && std::ranges::any_of(files, is_camera_raw, &FileInfo::address)) return true;
   return datasets::commonest_layout(voters) == Layout::Images;
 }
 
@@ -106,6 +109,10 @@ DatasetFiles find_files(const Storage& storage, const DatasetRequest& request, c
   DatasetFiles chosen = find_dataset_files(storage, request);
   if (chosen.layout == Layout::Images && chosen.files.size() < all.files.size())
     log::info("Reading the {} split of {}, and not the rest.", request.split, request.name);
+  if (chosen.layout == Layout::Images)
+    for (const FileInfo& file : all.files)  // so that they are reported
+      if (file.address.starts_with(split) && is_unsupported_picture(file.address))
+        chosen.files.push_back(file);
   return chosen;
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "data/bad_samples.h"
+#include "data/postponed_refusals.h"
 #include "data/workers.h"
 
 namespace brume {
@@ -165,15 +166,18 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
                                const Surveys& earlier, const Lengths& lengths, const Options& options) {
   std::vector<Survey> surveys(pictures.size());
   std::vector<Index> unseen;
+  Index seen = 0;
   for (const auto [i, picture] : std::views::enumerate(pictures)) {
     if (!picture.problem.empty()) continue;
     const Survey* known = earlier.find(version_of(picture));
     const bool is_enough = known != nullptr && (!lengths || time_of_last(frames_used(*known, lengths),
                                                                          *lengths) <= known->decoded_until);
-    if (is_enough)
+    if (is_enough) {
       surveys[i] = *known;
-    else
+      ++seen;
+    } else {
       unseen.push_back(i);
+    }
   }
   in_parallel(std::ssize(pictures), options.transform_images_num_proc, [&](Index i) {
     LoosePicture& picture = pictures[i];
@@ -182,7 +186,9 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
   });
   if (unseen.empty()) return surveys;
 
-  Progress progress(lengths ? "Checking videos and images" : "Checking images", std::ssize(unseen));
+  std::string label = lengths ? "Checking videos and images" : "Checking images";
+  if (seen > 0) label += std::format(", apart from {} that passed before", seen);
+  Progress progress(std::move(label), std::ssize(unseen));
   const auto check = [&](Index number) {
     LoosePicture& picture = pictures[unseen[number]];
     add_problem(picture, [&] { surveys[unseen[number]] = survey_of(storage, picture, lengths); });
@@ -212,6 +218,7 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
   const auto dataset = std::make_shared<FolderDataset>(storage, lengths, options.masked_loss);
   std::optional<ClipReport> report(lengths);
   std::vector<std::string> problems;
+  Index lost = 0;
   std::vector<std::string> blank;
   std::vector<std::string> unmasked;
   for (const auto& [picture, survey] : std::views::zip(pictures, surveys)) {
@@ -220,6 +227,7 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
       add_problem(picture, [&] { frames = lengths->of(survey.video, picture.image.address); });
     if (!picture.problem.empty()) {
       problems.push_back(picture.row.empty() ? picture.problem : picture.row + ": " + picture.problem);
+      lost += picture.repeats;
       continue;
     }
     if (picture.caption == "" && !options.default_caption) blank.push_back(picture.image.address);
@@ -229,12 +237,15 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
     dataset->add(std::move(picture), survey, frames);
   }
 
-  if (!problems.empty() && (!options.skip_bad_samples || dataset->size() == 0)) {
+  const bool is_refused = !problems.empty() && (!options.skip_bad_samples || dataset->size() == 0);
+  if (is_refused) {
     std::string list;
     for (const std::string& problem : problems) list += "\n  " + problem;
-    fail<InputError>("Some samples cannot be used:{}\nThat is {} of the {} in {}. Repair or remove them{}.",
-                     list, problems.size(), pictures.size(), folder.root,
-                     dataset->size() == 0 ? "" : ", or set skip_bad_samples=true");
+    const std::string refusal =
+        std::format("Some samples cannot be used:{}\nThat is {} of the {} in {}. Repair or remove them", list,
+                    problems.size(), pictures.size(), folder.root);
+    if (dataset->size() == 0) fail<InputError>("{}.", refusal);
+    PostponedRefusals::refuse(refusal + ", or set skip_bad_samples=true.");
   }
   if (unmasked.size() + problems.size() == pictures.size()) {
     fail<InputError>(
@@ -247,7 +258,8 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
               unmasked[0]);
   if (!blank.empty())
     log::warn("Some captions are empty: {} in all, starting with that of {}.", blank.size(), blank[0]);
-  return {dataset, problems, report ? report->summary() : std::vector<std::string>()};
+  if (is_refused) problems.clear();
+  return {dataset, problems, report ? report->summary() : std::vector<std::string>(), is_refused ? lost : 0};
 }
 
 }  // namespace brume

@@ -11,6 +11,7 @@ struct CheckedFolder {
   std::shared_ptr<const Dataset> dataset;
   std::vector<std::string> skipped;    // what is wrong with each bad sample
   std::vector<std::string> shortened;  // paragraphs on the videos that do not train whole
+  Index refused = 0;                   // samples that are missing from it, under PostponedRefusals
 };
 
 // Decodes every image that `cache` has not seen in this version, and with `lengths` the part of every video

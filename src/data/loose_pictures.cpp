@@ -15,6 +15,7 @@
 #include "data/bad_samples.h"
 #include "data/captions.h"
 #include "data/media.h"
+#include "data/picture_names.h"
 #include "formats/records/datasets/file_names.h"
 #include "formats/text.h"
 #include "formats/video.h"
@@ -24,7 +25,10 @@ namespace {
 
 using datasets::folder_of;
 
-constexpr std::array kCaptionEndings{".txt", ".caption"};
+// The first that a picture has is read. Editors add their own extension to the one that is typed, and rich
+// text is found so that it can be refused with the reason.
+constexpr auto kCaptionEndings =
+    std::to_array<std::string_view>({".txt", ".caption", ".txt.txt", ".caption.txt", ".rtf", ".txt.rtf"});
 constexpr std::array kMaskEndings{".mask", "_mask", "-mask", "-masklabel"};  // before the extension
 
 std::string_view without_extension(std::string_view file) {
@@ -87,16 +91,14 @@ class Finder {
       const std::string name = folded(std::string_view(file.address).substr(folder_of(file.address).size()));
       if (has_video_extension(name)) {
         videos_.add(without_extension(file.address), file);
-        if (first_video_ == nullptr) first_video_ = &file;
+        video_files_.push_back(&file);
         if (takes_videos) add_image(file);
       } else if (has_image_extension(name)) {
         add_image(file);
       } else if (is_metadata_file(name)) {
         tables_.emplace(folder_of(file.address), &file);
-      } else if (const auto* ending =
-                     std::ranges::find_if(kCaptionEndings, [&](auto e) { return name.ends_with(e); });
-                 ending != kCaptionEndings.end()) {
-        captions_[ending - kCaptionEndings.begin()].add(without_extension(file.address), file);
+      } else if (std::ranges::any_of(kCaptionEndings, [&](auto ending) { return name.ends_with(ending); })) {
+        add_caption(file, name);
       } else {
         const std::optional<Layout> layout = layout_of_file(name);
         if (unread_table_ == nullptr && (layout == Layout::Csv || layout == Layout::Json) &&
@@ -105,8 +107,13 @@ class Finder {
         unknown.push_back(&file);
       }
     }
-    for (const FileInfo* file : unknown)
-      if (!stems_.find(without_extension(file->address)) && holds_image(*file)) add_image(*file);
+    for (const FileInfo* file : unknown) {
+      if (stems_.find(without_extension(file->address)) != nullptr) continue;
+      if (!is_camera_raw(file->address) && holds_image(*file))
+        add_image(*file);
+      else if (is_unsupported_picture(file->address))
+        unsupported_.push_back(file);
+    }
     std::ranges::sort(images_);
     if (options.masked_loss && options.mask_dir) list_masks(*options.mask_dir);
   }
@@ -136,8 +143,8 @@ class Finder {
     const auto is_of_video = [](const LoosePicture& found) {
       return has_video_extension(found.image.address);
     };
-    if (!takes_videos_ && first_video_ != nullptr && std::ranges::all_of(found_, is_of_video))
-      refuse_videos(folder_.root, *first_video_);
+    if (!takes_videos_ && !video_files_.empty() && std::ranges::all_of(found_, is_of_video))
+      refuse_videos(folder_.root, *video_files_.front());
     const auto lacks_caption = [](const LoosePicture& found) {
       return !found.caption && !found.caption_file;
     };
@@ -152,6 +159,9 @@ class Finder {
     if (!left_out.empty())
       log::warn("Leaving out images that the metadata does not list: {} in all, starting with {}.",
                 left_out.size(), left_out[0]->address);
+    warn_of_unsupported_pictures();
+    // A pattern chooses among a folder's pictures, but brings all of its captions.
+    if (!fixed_caption && options_.hf_train_files.empty()) warn_of_stray_captions();
     if (!covers.empty())
       log::info(
           "Leaving out images that share their name with a video: {} in all, starting with {}. Rename them "
@@ -173,6 +183,41 @@ class Finder {
   void add_image(const FileInfo& file) {
     images_.push_back(&file);
     stems_.add(without_extension(file.address), file);
+  }
+
+  void add_caption(const FileInfo& file, std::string_view name) {
+    if (!name.starts_with("readme.") && !name.starts_with("license.")) caption_files_.push_back(&file);
+    for (auto [ending, names] : std::views::zip(kCaptionEndings, captions_)) {
+      if (!name.ends_with(ending)) continue;
+      const std::string_view stem = without_extension(file.address);
+      names.add(std::ranges::count(ending, '.') == 1 ? stem : without_extension(stem), file);
+    }
+  }
+
+  void warn_of_unsupported_pictures() const {
+    std::vector<const FileInfo*> left_out = unsupported_;
+    std::erase_if(left_out, [&](const FileInfo* file) { return listed_.contains(file); });
+    if (left_out.empty()) return;
+    log::warn(
+        "Leaving out pictures in formats that cannot be read, such as camera RAW: {} in all, starting with "
+        "{}. Export them as JPEG or PNG.",
+        left_out.size(), left_out[0]->address);
+  }
+
+  void warn_of_stray_captions() const {
+    std::unordered_set<const FileInfo*> owned;
+    for (const auto* files : {&images_, &video_files_, &unsupported_})
+      for (const FileInfo* file : *files)
+        for (const Names& names : captions_)
+          owned.insert({names.find(file->address), names.find(without_extension(file->address))});
+    std::vector<const FileInfo*> stray = caption_files_;
+    std::erase_if(
+        stray, [&](const FileInfo* file) { return owned.contains(file) || is_below_table(file->address); });
+    if (stray.empty()) return;
+    log::warn(
+        "Some text files belong to no picture: {} in all, starting with {}. If they are captions, name each "
+        "like its picture, as cat.txt for cat.jpg.",
+        stray.size(), stray[0]->address);
   }
 
   // Browsers save "photo.jpg_large", and pictures with no extension at all. A caption is a sign of one too.
@@ -319,7 +364,9 @@ class Finder {
   std::vector<const FileInfo*> images_;
   Names stems_;   // of those
   Names videos_;  // by their stems
-  const FileInfo* first_video_ = nullptr;
+  std::vector<const FileInfo*> video_files_;
+  std::vector<const FileInfo*> unsupported_;  // pictures that have no readable namesake
+  std::vector<const FileInfo*> caption_files_;
   const FileInfo* unread_table_ = nullptr;  // in the root, and not named as metadata
   std::array<Names, kCaptionEndings.size()> captions_;
   std::multimap<std::string_view, const FileInfo*> tables_;  // by folder

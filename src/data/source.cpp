@@ -183,12 +183,13 @@ std::shared_ptr<const Dataset> Source::open_folder(const DatasetFiles& folder, c
   const CheckedFolder checked = open_folder_dataset(storage, folder, cache, options, lengths_, fixed_caption);
   skipped_.append_range(checked.skipped);
   shortened_.append_range(checked.shortened);
+  refused_ += checked.refused;
   return checked.dataset;
 }
 
 bool Source::may_hold_encodings() const { return stream && holds_examples(stream->files().layout); }
 
-Index Source::size() const { return dataset && dataset->size() < kEndless ? dataset->size() : 0; }
+Index Source::size() const { return dataset && dataset->size() < kEndless ? dataset->size() + refused_ : 0; }
 
 std::string Source::describe() const {
   if (!stream) return size() > 0 ? std::format("{} samples", size()) : "endless samples";

@@ -55,6 +55,7 @@ class Source {
 
   std::optional<ClipLengths> lengths_;  // if the model has been asked, and takes clips
   Index batch_size_ = 1;
+  Index refused_ = 0;  // they count in the size, since a run would have them once they are mended
   std::vector<std::string> skipped_;
   std::vector<std::string> shortened_;
 };

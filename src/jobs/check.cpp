@@ -1,6 +1,7 @@
 #include <print>
 
 #include "base/quiet.h"
+#include "data/postponed_refusals.h"
 #include "jobs/agreement.h"
 #include "jobs/check_report.h"
 #include "jobs/hardware.h"
@@ -22,6 +23,7 @@ void hear_other_hosts(Cluster& cluster, Problems& problems) {
 
 void examine(const Options& options, Site& site, Problems& problems, CheckReport& report) {
   const DownloadPlan plan;
+  const PostponedRefusals refusals(problems);
   TrainingSetup setup(options, site, problems, TrainingSetup::Depth::Thorough, &plan);
   report.downloads = plan.downloads();
   report.disks = setup.disks;

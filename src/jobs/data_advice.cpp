@@ -67,6 +67,22 @@ double share_cropped(const Entry& entry) {
   return 1 - std::exp(-shape_distance(entry.original, entry.bucket.size));
 }
 
+// The pictures for which `harm` is at least `least`: their number, and a line for each of the worst.
+std::optional<std::string> list_worst(const Census& census, double (*harm)(const Entry&), double least) {
+  constexpr Index kMostListed = 5;
+  std::unordered_set<std::string_view> seen;
+  std::vector<const Entry*> hit;
+  for (const Entry& entry : census.entries)
+    if (!entry.is_encoded && harm(entry) >= least && seen.insert(entry.source).second) hit.push_back(&entry);
+  if (hit.empty()) return std::nullopt;
+  std::ranges::stable_sort(hit, std::greater{}, [&](const Entry* entry) { return harm(*entry); });
+  std::string list = tally(std::ssize(hit), census) + (std::ssize(hit) > kMostListed ? ". The worst:" : ":");
+  for (const Entry* entry : hit | std::views::take(kMostListed))
+    list += std::format("\n  {}, from {} x {} to {} x {} pixels", entry->source, entry->original.width,
+                        entry->original.height, entry->bucket.size.width, entry->bucket.size.height);
+  return list;
+}
+
 }  // namespace
 
 void warn_of_long_captions(const Census& census, const Family& family, const SampleLayout& layout,
@@ -119,9 +135,17 @@ void warn_of_duplicates(const Census& census) {
 }
 
 void warn_of_small_pictures(const Census& census, const Family& family, const SampleLayout& layout) {
+  constexpr double kBlurring = 2;
   std::vector<const Entry*> small =
-      majority(census, [](const Entry& entry) { return enlargement(entry) >= 2; });
-  if (small.empty()) return;
+      majority(census, [](const Entry& entry) { return enlargement(entry) >= kBlurring; });
+  if (small.empty()) {
+    if (const auto list = list_worst(census, enlargement, kBlurring))
+      log::warn(
+          "Some pictures are enlarged to twice their size or more, which teaches blur, {}\nUse larger ones, "
+          "or remove them.",
+          *list);
+    return;
+  }
   const auto middle = small.begin() + (std::ssize(small) / 2);
   std::ranges::nth_element(small, middle, {}, [](const Entry* entry) { return enlargement(*entry); });
   const Entry& usual = **middle;
@@ -142,9 +166,13 @@ void warn_of_small_pictures(const Census& census, const Family& family, const Sa
 }
 
 void warn_of_cropping(const Census& census, const Options& options) {
-  if (options.aspect_buckets) return;
   const auto cropped = majority(census, [](const Entry& entry) { return share_cropped(entry) > 0.4; });
-  if (cropped.empty()) return;
+  if (cropped.empty() || options.aspect_buckets) {
+    if (const auto list = list_worst(census, share_cropped, 0.7))
+      log::warn("Some pictures lose 70% or more to cropping, {}\nCrop them yourself or remove them{}.", *list,
+                options.aspect_buckets ? "" : ", or set aspect_buckets=true");
+    return;
+  }
   const Entry& first = *cropped.front();
   log::warn(
       "Most pictures lose over 40% to cropping: {}, such as {}, whose {} x {} pixels lose {:.0f}%. To train "

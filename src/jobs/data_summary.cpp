@@ -72,7 +72,7 @@ class Inspection {
 
     const Census census = census_of(source, options, source.stream ? options.max_train_samples : std::nullopt,
                                     "train_data_dir");
-    if (census.samples > 0) summary.samples = census.samples;
+    if (source.stream && census.samples > 0) summary.samples = census.samples;
     summary.likely_samples = std::max(summary.samples, census.likely_samples);
     summary.examined = census.examined();
     for (const Entry& entry : census.entries) ++summary.buckets[entry.bucket];

@@ -98,6 +98,14 @@ TEST_F(CheckingData, AFolderHasAllItsBadSamplesNamed) {
   EXPECT_THAT(problems("skip_bad_samples=true"), ElementsAre(says("warning", "2 in all", "photos/0.png")));
 }
 
+TEST_F(CheckingData, BadSamplesHideNoOtherProblem) {
+  run("cp photos/0.png photos/copy.png && touch photos/copy.txt && rm photos/1.txt");
+  EXPECT_THAT(problems(""), UnorderedElementsAre(says("error", "1.png has no caption"),
+                                                 says("warning", "captions are empty"),
+                                                 says("warning", "exact duplicates")));
+  EXPECT_EQ(report_.at("data").at("samples"), 4);
+}
+
 TEST_F(CheckingData, AStreamsBadShareIsJudgedAsTrainingWould) {
   add_pictures("set", 20);
   run("truncate -s 200 set/3.png");
@@ -175,6 +183,15 @@ TEST_F(CheckingData, SmallAndBadlyCroppedPicturesComeWithTheirRemedies) {
               UnorderedElementsAre(AllOf(says("warning", "enlarged", "96 x 32"), EndsWith("resolution=32.")),
                                    AllOf(says("warning", "lose 67%"), EndsWith("aspect_buckets=true."))));
   EXPECT_THAT(problems("train_data_dir=wide aspect_buckets=true"), IsEmpty());
+}
+
+TEST_F(CheckingData, OneIconOrPanoramaAmongGoodPicturesIsNamed) {
+  add_pictures("mixed/good", 3);
+  add_pictures("mixed/icon", 1, {8, 8});
+  add_pictures("mixed/panorama", 1, {32, 320});
+  EXPECT_THAT(problems("train_data_dir=mixed"),
+              UnorderedElementsAre(says("warning", "enlarged", "1 in all", "icon/0.png, from 8 x 8"),
+                                   says("warning", "cropping", "1 in all", "panorama/0.png")));
 }
 
 TEST_F(CheckingData, BucketsThatCannotFillABatchAreFound) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "data/source.h"
+#include "data/videos.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -8,6 +9,7 @@ namespace brume::testing {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 class Folder : public ::testing::Test {
  protected:
@@ -41,6 +43,31 @@ TEST_F(Folder, TextFilesCaptionTheImagesBesideThem) {
   write_file(folder_ / "._a.png", "left by macOS");
   EXPECT_TRUE(refuses([&] { captions(); }, {"b.JPG", "default_caption"}));
   EXPECT_THAT(captions("a dog"), ElementsAre("a cat, asleep", "a dog"));
+}
+
+TEST_F(Folder, AnExtensionThatAnEditorDoubledStillCaptions) {
+  write_file(folder_ / "a.txt.txt", "a cat");
+  EXPECT_THAT(captions("a dog"), ElementsAre("a cat", "a dog"));
+}
+
+TEST_F(Folder, RichTextIsRefusedUnderAnyName) {
+  for (const auto* name : {"a.txt", "a.rtf", "a.txt.rtf"}) {
+    write_file(folder_ / name, R"({\rtf1\ansi a cat})");
+    EXPECT_TRUE(refuses([&] { captions("a dog"); }, {"a.png", "RTF", "Make Plain Text"})) << name;
+    std::filesystem::remove(folder_ / name);
+  }
+}
+
+TEST_F(Folder, UnreadablePicturesAndStrayCaptionsAreNamed) {
+  for (const auto* name : {"a.CR2", "a.txt", "c.CR2", "c.txt", "d.psd", "lost.txt", "README.txt"})
+    write_file(folder_ / name, "words");
+  const std::string log = logged_by([&] { EXPECT_EQ(captions("a dog").size(), 2); });
+  EXPECT_THAT(log, HasSubstr("2 in all, starting with " + (folder_ / "c.CR2").string()));
+  EXPECT_THAT(log, HasSubstr("1 in all, starting with " + (folder_ / "lost.txt").string()));
+
+  for (const auto* name : {"a.png", "more"}) std::filesystem::remove_all(folder_ / name);
+  EXPECT_THAT(logged_by([&] { EXPECT_TRUE(refuses([&] { open(); }, {"has no images"})); }),
+              HasSubstr("camera RAW"));
 }
 
 TEST_F(Folder, TablesReadTheSameHoweverTheyWereSaved) {
@@ -138,6 +165,7 @@ TEST_F(Folder, AFileThatChangesIsSeenAnew) {
   const auto time = std::filesystem::last_write_time(folder_ / "a.png");
   write_image(folder_ / "a.png", Array(DType::F32, {4, 5, 3}));
   std::filesystem::last_write_time(folder_ / "a.png", time);
+  EXPECT_THAT(logged_by([&] { open(); }), HasSubstr("apart from 71 that passed before"));
   EXPECT_NE(open()->sample(0).content, before->sample(0).content);
   EXPECT_EQ(open()->sample(0).size, (ImageSize{4, 5}));
   EXPECT_THROW(std::ignore = before->picture(0, {4, 4}, 1), InputError);
