@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "base/log.h"
 #include "monitor/statistics.h"
@@ -56,7 +57,8 @@ StepRecord::StepRecord(Monitor& monitor, Engine& engine, const Options& options,
       peak_flops_(engine.peak_flops(options.activations_dtype)),
       progress_("Training", total, first_step),
       log_period_(steps_between_lines(options, total)),
-      failed_(failed_before) {}
+      failed_(failed_before),
+      core_wait_(core_wait_seconds()) {}
 
 Scalars StepRecord::scalars_of(const StartedStep& step, const HostStep& times) const {
   const auto gigabytes = [](Index bytes) { return static_cast<double>(bytes) / 1e9; };
@@ -97,6 +99,8 @@ void StepRecord::add(const StartedStep& step, const std::function<Scalars()>& af
                        .compiling = step.spent[Activity::Compiling],
                        .memory = process_memory().own};
   Scalars scalars = scalars_of(step, times);
+  const double waited_before = std::exchange(core_wait_, core_wait_seconds());
+  scalars["perf/core_wait_seconds"] = std::min(core_wait_ - waited_before, times.seconds);
   if (step.number % log_period_ == 0) {
     log::info("completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, loss: {:.3f}", step.number,
               times.seconds, scalars.at("perf/per_device_tflops_per_sec"), loss);

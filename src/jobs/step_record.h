@@ -56,6 +56,7 @@ class StepRecord {
   Progress progress_;
   Index log_period_;
   Index failed_;
+  double core_wait_;  // seconds, up to the last step
   std::chrono::steady_clock::time_point last_ended_;
 };
 

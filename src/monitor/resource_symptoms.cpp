@@ -107,6 +107,28 @@ std::optional<Finding> slow_host(const History& history) {
                              machine)};
 }
 
+// Any shared machine takes a core away now and then, so the typical step must lose much, and not only in
+// proportion. Of several hosts, a crowded one is a slow_host.
+std::optional<Finding> busy_machine(const History& history) {
+  constexpr Index kFewest = 4;
+  constexpr double kLongWait = 0.5;  // seconds in a step
+  const Attempt& attempt = history.hosts[0].back();
+  if (history.hosts.size() > 1 || std::ssize(attempt.steps) < kFewest) return std::nullopt;
+  std::vector<Point> waits = history.series("perf/core_wait_seconds");
+  std::erase_if(waits, [&](const Point& wait) { return wait.step < attempt.steps.front().step; });
+  const double wait = median_of(waits, &Point::value);
+  const double seconds = median_of(attempt.steps, &HostStep::seconds);
+  if (wait < std::max(kLongWait, kWastefulShare * seconds)) return std::nullopt;
+  return Finding{
+      "busy_machine", "Training waits for a free core",
+      std::format("In a typical step of {:.3g} s, its main thread could have run for {:.3g} s more, "
+                  "but {} had no core for it.",
+                  seconds, wait, attempt.identity.machine),
+      "Stop other busy programs, or set the environment variable OMP_NUM_THREADS to the number of "
+      "cores that are free, and at least 1. Threads that share cores spin for each other, so fewer "
+      "can be many times as fast."};
+}
+
 // Buffers and caches fill early or in jumps, and checkpoints borrow memory for a while. A leak raises the
 // floor of every stretch.
 std::optional<Finding> growing_memory(std::span<const Point> bytes, const std::string& holder, double limit,
@@ -165,7 +187,8 @@ std::optional<Finding> growing_memory(const History& history) {
 void examine_resources(const History& history, std::vector<Finding>& findings) {
   if (history.hosts.empty()) return;
   for (const std::optional<Finding>& finding :
-       {growing_memory(history), slow_host(history), input_bottleneck(history), recompilation(history)})
+       {growing_memory(history), slow_host(history), busy_machine(history), input_bottleneck(history),
+        recompilation(history)})
     if (finding) findings.push_back(*finding);
 }
 

@@ -44,6 +44,13 @@ double thread_seconds() {
   return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
 }
 
+double core_wait_seconds() {
+  double running = 0;  // nanoseconds
+  double waiting = 0;
+  std::ifstream("/proc/thread-self/schedstat") >> running >> waiting;
+  return waiting / 1e9;
+}
+
 ProcessMemory process_memory() {
   Index mapped = 0;
   Index resident = 0;

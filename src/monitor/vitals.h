@@ -5,8 +5,9 @@
 // What Linux says of this process and its machine. Sizes are bytes.
 namespace brume {
 
-[[nodiscard]] double time_now();        // seconds since 1970
-[[nodiscard]] double thread_seconds();  // for which this thread has had a core
+[[nodiscard]] double time_now();           // seconds since 1970
+[[nodiscard]] double thread_seconds();     // for which this thread has had a core
+[[nodiscard]] double core_wait_seconds();  // for which it has waited for one, or 0 if that is unknown
 
 struct ProcessMemory {
   Index resident = 0;

@@ -81,5 +81,21 @@ TEST(LossModel, TimestepsThatDriftDoNotPassForATrend) {
   EXPECT_NEAR(most.value / least.value, 1, 0.02);
 }
 
+TEST(Findings, OnlyLongAndLastingWaitsForACoreMakeABusyMachine) {
+  const auto findings = [](double seconds, double wait, Index period) {
+    History history;
+    Attempt& attempt = history.hosts.emplace_back().emplace_back();
+    for (Index step = 0; step < 12; ++step) {
+      attempt.steps.push_back({.step = step, .seconds = seconds});
+      history.scalars["perf/core_wait_seconds"].emplace_back(step, step % period == 0 ? wait : 0);
+    }
+    return find_problems(history);
+  };
+  EXPECT_THAT(findings(6.4, 3, 1), ElementsAre(Field(&Finding::kind, "busy_machine")));
+  EXPECT_THAT(findings(6.4, 3, 3), IsEmpty());
+  EXPECT_THAT(findings(6.4, 1, 1), IsEmpty());
+  EXPECT_THAT(findings(0.1, 0.07, 1), IsEmpty());
+}
+
 }  // namespace
 }  // namespace brume
