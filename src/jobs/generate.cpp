@@ -60,13 +60,14 @@ Path picture_file(const Options& options, Index frames, Index number, Index coun
 }
 
 // All hosts of a mesh sample and decode, and the first writes the files.
-std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& options) {
-  const bool decodes = !options.output || options.output->extension() != ".safetensors";
-  if (options.given("sample_prompts") && !options.sample_prompts.empty() && !options.given("prompt"))
+std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& asked) {
+  const bool decodes = !asked.output || asked.output->extension() != ".safetensors";
+  if (asked.given("sample_prompts") && !asked.sample_prompts.empty() && !asked.given("prompt"))
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
-  const PassLog passes(writes ? options.metrics_file : std::nullopt);
+  const PassLog passes(writes ? asked.metrics_file : std::nullopt);
   enter_phase("opening the model");
-  const SamplingModel model(options);
+  const SamplingModel model(asked);
+  const Options options = model.with_trained_size(asked);
   stream_denoiser_if_crowded(engine, model.family(), room);
   Painter painter(engine, model.family(), options);
   const std::vector<Array> noise = starting_noise(options, painter);
@@ -81,6 +82,9 @@ std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Opt
   if (writes) storage.check_writable(picture_file(options, frames, 0, std::ssize(noise)));
   for (const Component& component : model.family().components())
     if (component.role == Role::Denoiser || component.role == Role::TextEncoder) component.check();
+  const ImageSize size = painter.extent().size;
+  log::info("Drawing at {} x {} pixels{}", size.width, size.height,
+            frames > 1 ? std::format(", {} frames at {:g} fps", frames, options.fps) : "");
 
   std::vector<Path> files;
   std::vector<Array> undecoded;

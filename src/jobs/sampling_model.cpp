@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "config/lora_list.h"
+#include "jobs/mistyped_run.h"
 
 namespace brume {
 namespace {
@@ -72,7 +73,9 @@ SamplingModel::SamplingModel(const Options& options) {
       open_trained(trained, options);
       return;
     }
+    trained_.reset();
   }
+  if (options.given("run_name")) refuse_mistyped_run(run);
   if (options.train_new_unet)
     fail<InputError>(
         "The model starts from random weights, and {} holds no trained ones. Run `brume train` first.",
@@ -82,6 +85,22 @@ SamplingModel::SamplingModel(const Options& options) {
   const StoredModel model = open_pretrained(options);
   log::info("Using the pretrained weights of {}", model.name);
   family_ = open_family(model, options, Purpose::Sampling);
+}
+
+Options SamplingModel::with_trained_size(Options options) const {
+  if (!trained_) return options;
+  const Options& before = trained_->provenance().options;
+  const bool is_video = before.num_frames.has_value();  // other models train at resolution alone
+  if (!options.given("resolution")) {
+    options.resolution = before.resolution;
+    if (!options.given("height")) options.height = is_video ? before.height : std::nullopt;
+    if (!options.given("width")) options.width = is_video ? before.width : std::nullopt;
+  }
+  if (before.num_frames > 1) {  // a video model that trained on stills is still asked for clips
+    if (!options.given("num_frames")) options.num_frames = before.num_frames;
+    if (!options.given("fps")) options.fps = before.fps;
+  }
+  return options;
 }
 
 void SamplingModel::open_trained(TrainedWeights& trained, Options options) {

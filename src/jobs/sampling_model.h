@@ -12,10 +12,13 @@ class SamplingModel {
 
   [[nodiscard]] Family& family() const { return *family_; }
 
+  // Where the user chose no size, length or frame rate, those that the run's weights were trained at.
+  [[nodiscard]] Options with_trained_size(Options options) const;
+
  private:
   void open_trained(TrainedWeights& trained, Options options);
 
-  std::optional<TrainedWeights> trained_;
+  std::optional<TrainedWeights> trained_;  // if they are used
   std::unique_ptr<Family> family_;
 };
 

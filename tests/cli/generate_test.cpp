@@ -56,6 +56,24 @@ TEST_F(CommandLine, GenerateUsesTheRunsWeightsAndOverwritesNothing) {
               HasSubstr("pretrained weights"));
 }
 
+TEST_F(CommandLine, GenerateRefusesASlipInARunsNameButNoOtherName) {
+  succeed("train tiny.yml run_name=mine1 max_train_steps=1");
+  for (const std::string slip : {"mien1", "Mine1", "min1", "mine-1", "nine1"})
+    EXPECT_TRUE(is_refused("generate tiny.yml run_name=" + slip, {"mean mine1", "run_name=pretrained"}));
+  EXPECT_EQ(shell("ls runs").output, "mine1\n");
+  for (const std::string other : {"pretrained", "mine2", "pretraind"})
+    EXPECT_THAT(succeed("generate tiny.yml run_name=" + other), HasSubstr("pretrained weights"));
+}
+
+TEST_F(CommandLine, GenerateDrawsAtTheRunsSizeUnlessGivenOne) {
+  succeed("train tiny.yml max_train_steps=1 height=64");  // which is for its previews alone
+  const std::string generate = "generate sd15 run_name=tiny num_inference_steps=1 ";
+  EXPECT_THAT(succeed(generate), HasSubstr("32 x 32 pixels"));
+  EXPECT_EQ(read_image(folder_ / "runs/tiny/samples/image.png").shape(), (Shape{32, 32, 3}));
+  EXPECT_THAT(succeed(generate + "width=48"), HasSubstr("48 x 32 pixels"));
+  EXPECT_THAT(succeed(generate + "resolution=16"), HasSubstr("16 x 16 pixels"));
+}
+
 TEST_F(CommandLine, GenerateNamesBadInput) {
   write_safetensors(folder_ / "noise.safetensors", {{"latents", Array(DType::F32, {1, 4, 5, 5})}});
   EXPECT_TRUE(

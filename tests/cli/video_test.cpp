@@ -61,6 +61,8 @@ TEST_F(Video, TrainsAndGeneratesAClip) {
   EXPECT_NEAR(facts.rate(), 24, 0.01);
   succeed("generate tiny.yml num_frames=1 output=still.png");
   EXPECT_EQ(inspect_image(read_file(folder_ / "still.png"), "").size, (ImageSize{32, 48}));
+  EXPECT_THAT(succeed("generate wan-t2v-1.3b run_name=tiny num_inference_steps=1 output=own.safetensors"),
+              HasSubstr("48 x 32 pixels, 9 frames"));
 }
 
 TEST_F(Video, StillsAndShortClipsTrainBesideLongOnes) {
