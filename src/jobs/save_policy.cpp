@@ -1,5 +1,7 @@
 #include "jobs/save_policy.h"
 
+#include "base/log.h"
+
 namespace brume {
 
 bool saves_after(const Options& options, Index steps) {
@@ -16,6 +18,22 @@ bool keeps_optimizer(const Options& options) { return options.save_optimizer || 
 
 TensorTypes checkpoint_buffers(const Optimizer& optimizer, bool with_optimizer) {
   return with_optimizer ? optimizer.state() : optimizer.weights();
+}
+
+void warn_of_unsaved_state(const Options& options, Index total) {
+  if (const Index every = options.checkpoint_every.value_or(0); every == -1 || every > total)
+    log::warn(
+        "checkpoint_every is {}, so no checkpoint is saved during the run's {} steps, and a kill or a crash "
+        "loses them. Set checkpoint_every to the most steps that you can afford to lose.",
+        every, total);
+  if (!saves_at_end(options, total))
+    log::warn(
+        "No checkpoint is saved at the end, so the finished run cannot be continued. Set "
+        "save_final_checkpoint=true.");
+  if (!keeps_optimizer(options))
+    log::warn(
+        "save_optimizer is false, so a run that resumes from a planned checkpoint has a new optimiser, and "
+        "differs from an undisturbed one. Set save_optimizer=true.");
 }
 
 }  // namespace brume

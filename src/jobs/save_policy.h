@@ -12,4 +12,7 @@ namespace brume {
 [[nodiscard]] bool keeps_optimizer(const Options& options);  // in the checkpoints that are planned
 [[nodiscard]] TensorTypes checkpoint_buffers(const Optimizer& optimizer, bool with_optimizer);
 
+// Of what the options would lose if the run were killed, or were to be trained further.
+void warn_of_unsaved_state(const Options& options, Index total);
+
 }  // namespace brume

@@ -93,7 +93,8 @@ class Trainer {
     // The checkpoint that a result came from may have been set aside just now.
     if (const std::optional<Provenance> result = Provenance::read(run_.model(), run_.storage());
         result && result->steps > done_)
-      require_same_options(*result, run_.model(), provenance());
+      require_same_result(run_, *result, provenance());
+    if (!checkpoint && cluster_->leads()) report_lost_steps(run_);
     return checkpoint;
   }
 

@@ -135,6 +135,8 @@ void TrainingSetup::check_outputs(Problems& problems, Depth depth) {
     });
   }
   if (is_finished) return;
+  if (total_steps > saved_steps)
+    problems.attempt("output", [&] { warn_of_unsaved_state(options, total_steps); });
   const auto require = [&](const Path& address, std::string_view key) {
     problems.attempt("output", [&] { require_writable(run.storage(), address, key); });
   };

@@ -175,15 +175,22 @@ std::optional<Finding> underfitting(const History& history, const LossTrend& tre
   const bool only_memorises = !evaluations.empty() && std::ranges::min(evaluations, {}, &Point::value).step !=
                                                           evaluations.back().step;
   if (change.ratio() > kSteepFall || change.sureness() > -4 || only_memorises) return std::nullopt;
+  const std::string longer = length_key(history, 2 * history.total_steps);
+  const std::string remedy =
+      history.newest_checkpoint < history.steps_done
+          ? std::format(
+                "Train for longer: set {} and another run_name, since this run has no checkpoint of its "
+                "last step to continue from.",
+                longer)
+          : std::format("Train for longer: the same command with {} continues it{}.", longer,
+                        history.options.lr_schedule == Options::LrSchedule::Constant
+                            ? ""
+                            : ", at the rate that the longer schedule has by then");
   return Finding{"underfitting", "The run ended while the model was still learning fast",
                  std::format("Allowing for timesteps, the loss fell by {:.0f}% from the third quarter of the "
                              "run to the last, from {:.3g} to {:.3g}.",
                              100 * (1 - change.ratio()), change.before, change.after),
-                 std::format("Train for longer: the same command with {} continues it{}.",
-                             length_key(history, 2 * history.total_steps),
-                             history.options.lr_schedule == Options::LrSchedule::Constant
-                                 ? ""
-                                 : ", at the rate that the longer schedule has by then")};
+                 remedy};
 }
 
 std::string way_back(const History& history, std::span<const Point> evaluations, Index best_steps) {

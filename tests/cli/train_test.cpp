@@ -6,9 +6,11 @@
 namespace brume::testing {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::DoubleNear;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 using ::testing::Pointwise;
 
 TEST_F(CommandLine, AResumedRunEqualsAnUndisturbedOne) {
@@ -125,6 +127,29 @@ TEST_F(CommandLine, AFinishedRunIsNeverReplacedByLessOrByOtherWork) {
   EXPECT_EQ(difference(unet_of("tiny"), result), 0);
   succeed("train tiny.yml run_name=kept");
   EXPECT_TRUE(is_refused("train tiny.yml run_name=kept random_flip=true", {"random_flip", "run_name"}));
+}
+
+TEST_F(CommandLine, AFinishedRunGetsAdviceThatWorks) {
+  const std::string train = "train tiny.yml save_final_checkpoint=false lr_schedule=cosine ";
+  const std::string start = "pretrained_model_name_or_path=runs/tiny/model save_final_checkpoint=true";
+  succeed(train);
+  EXPECT_THAT(succeed(train), AllOf(HasSubstr("is finished"), HasSubstr(start), Not(HasSubstr("Raise"))));
+  EXPECT_TRUE(is_refused(train + "max_train_steps=6", {"save_final_checkpoint=false", start}));
+  const std::string next = train + "run_name=next num_train_epochs=1 " + start;
+  succeed(next);
+  EXPECT_THAT(succeed(next), HasSubstr("Raise num_train_epochs"));
+}
+
+TEST_F(CommandLine, WhatWouldBeLostIsSaidBeforehandAndWhatWasLostAfterwards) {
+  // Without its result, the run leaves what a killed one does.
+  const std::string job = " tiny.yml checkpoint_every=-1 save_optimizer=false save_model=false";
+  for (const std::string command : {"check", "train"})
+    EXPECT_THAT(succeed(command + job),
+                AllOf(HasSubstr("checkpoint_every"), HasSubstr("save_final_checkpoint=true"),
+                      HasSubstr("save_optimizer=true"), Not(HasSubstr("starts again"))));
+  EXPECT_THAT(succeed("train tiny.yml"),
+              AllOf(HasSubstr("had taken 4 steps, but starts again from step 0"),
+                    HasSubstr("checkpoint_every=-1"), Not(HasSubstr("save_optimizer"))));
 }
 
 TEST_F(CommandLine, ARunInsideItsDataContinuesFromAnotherDirectory) {
