@@ -26,7 +26,8 @@ std::string json_name(Enum value) {
   return std::format("{:?}", Codec<Enum>::write(value));
 }
 
-Sampler sampler_for(ModelConfig scheduler, const Options& options) {
+Sampler sampler_for(const Family& family, const Options& options) {
+  ModelConfig scheduler = family.scheduler();
   const auto& [prediction, spacing, zero_snr] = options.diffusion_scheduler_config;
   if (prediction) scheduler = scheduler.with("prediction_type", json_name(*prediction));
   if (spacing) scheduler = scheduler.with("timestep_spacing", json_name(*spacing));
@@ -49,7 +50,7 @@ Sampler sampler_for(ModelConfig scheduler, const Options& options) {
   if (!kind)
     scheduler.refuse("_class_name",
                      std::format("Brume has no such sampler. Set sampler to one of {:n}", kSamplerNames));
-  return make_sampler(*kind, scheduler, options.num_inference_steps);
+  return make_sampler(*kind, scheduler, options.num_inference_steps, family.flow_steps());
 }
 
 Guidance classifier_free_guidance(const Family& family, const Options& options) {
@@ -91,7 +92,7 @@ Painter::Painter(Engine& engine, const Family& family, const Options& options)
       batch_size_(brume::batch_size(options, engine.mesh())),
       latent_shape_(family.latent_shape(
           extent_, options.height || options.width ? "Each of height and width" : "resolution")),
-      sampler_(sampler_for(family.scheduler(), options)),
+      sampler_(sampler_for(family, options)),
       guidance_(classifier_free_guidance(family, options)),
       text_(*text_engine_, family),
       encoder_(family.autoencoder(engine.local())),

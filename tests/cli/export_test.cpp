@@ -1,8 +1,8 @@
 #include "base/model_config.h"
 #include "cli/program.h"
 #include "families/family.h"
+#include "families/published_shapes.h"
 #include "formats/model_source.h"
-#include "jobs/published_shapes.h"
 #include "support/expect.h"
 
 namespace brume::testing {
