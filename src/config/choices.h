@@ -29,14 +29,14 @@ using Choices = std::vector<Choice<Enum>>;
 
 [[nodiscard]] inline Choices<Options::Attention> choices(Options::Attention) {
   using enum Options::Attention;
-  return {
-      {Flash,
-       "flash",
-       {"auto", "cudnn_flash_te", "tokamax_flash", "ulysses", "ulysses_custom", "ulysses_custom_fixed_m",
-        "ulysses_ring", "ulysses_ring_custom", "ulysses_ring_custom_fixed_m", "ulysses_ring_custom_bidir"}},
-      {Ring, "ring", {"tokamax_ring", "tokamax_ring_custom"}},
-      {Blockwise, "blockwise"},
-      {DotProduct, "dot_product"}};
+  return {{Flash,
+           "flash",
+           {"auto", "cudnn_flash_te", "tokamax_flash", "ulysses", "ulysses_custom", "ulysses_custom_fixed_m",
+            "ulysses_ring", "ulysses_ring_custom", "ulysses_ring_custom_fixed_m", "ulysses_ring_custom_bidir",
+            "ulysses_custom_fixed_m_per_q_block", "ulysses_ring_custom_fixed_m_per_q_block"}},
+          {Ring, "ring", {"tokamax_ring", "tokamax_ring_custom"}},
+          {Blockwise, "blockwise"},
+          {DotProduct, "dot_product"}};
 }
 
 [[nodiscard]] inline Choices<Options::BiasStrategy> choices(Options::BiasStrategy) {

@@ -195,9 +195,12 @@ class Translator {
     refuse_unless("model_type", {"t2v", "i2v"});
     if (find("model_type") != nullptr) hints_.emplace("model_type");
     refuse_unless("flux_name", {"flux-dev", "flux-schnell"});
-    if (read<bool>("use_sen_cache"))
-      refuse(*find("use_sen_cache"),
-             "use_sen_cache is for Wan 2.2, which Brume does not have. Try use_magcache.");
+    for (const auto& [key, purpose] : Names{{"use_sen_cache", "Wan 2.2"},
+                                            {"use_svg_attention", "sparse attention"},
+                                            {"use_vace_cache", "Wan's VACE"}})
+      if (read<bool>(key))
+        refuse(*find(key),
+               std::format("{} is for {}, which Brume does not have. Try use_magcache.", key, purpose));
   }
 
   // A run's name replaces it.

@@ -19,7 +19,7 @@ inline constexpr std::string_view kLoraConfig = "lora_config";  // which takes a
 [[nodiscard]] bool is_hint(std::string_view key);
 [[nodiscard]] bool is_dead(std::string_view key);
 
-[[nodiscard]] std::optional<std::string_view> option_named(
-    std::string_view key);  // if it is another name for one
+// The option that the key is another name for.
+[[nodiscard]] std::optional<std::string_view> option_named(std::string_view key);
 
 }  // namespace brume::maxdiffusion

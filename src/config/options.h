@@ -64,9 +64,8 @@ struct Options {
 // InputError refuses unknown keys, bad values and contradictions. In the result:
 // - run_name and pretrained_model_name_or_path are not empty;
 // - exactly one of max_train_steps and num_train_epochs is set;
-// - at most one of train_data_dir, instance_data_dir, hf_train_files and grain_train_files is set, and none
-// if
-//   dataset_type is Synthetic or Shapes;
+// - at most one of train_data_dir, instance_data_dir, hf_train_files and grain_train_files is set, and
+//   none if dataset_type is Synthetic or Shapes;
 // - cache_latents_text_encoder_outputs is off if train_text_encoder is on.
 [[nodiscard]] Options load_options(const std::string& config, const std::vector<std::string>& overrides = {});
 

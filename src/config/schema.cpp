@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <format>
+#include <map>
+#include <ranges>
 
+#include "base/ascii.h"
 #include "config/maxdiffusion_keys.h"
 #include "config/spelling.h"
 #include "config/values.h"
@@ -58,6 +61,36 @@ std::vector<Declaration> declare_all() {
   return table;
 }
 
+// What diffusers' and kohya's scripts call an option, or people do, where its spelling is no clue.
+const std::map<std::string, std::string> kNamesElsewhere{{"batch_size", "per_device_batch_size"},
+                                                         {"checkpointing_steps", "checkpoint_every"},
+                                                         {"checkpoints_total_limit", "keep_checkpoints"},
+                                                         {"enable_bucket", "aspect_buckets"},
+                                                         {"epochs", "num_train_epochs"},
+                                                         {"gradient_checkpointing", "remat_policy"},
+                                                         {"lr", "learning_rate"},
+                                                         {"max_train_epochs", "num_train_epochs"},
+                                                         {"min_snr_gamma", "snr_gamma"},
+                                                         {"mixed_precision", "activations_dtype"},
+                                                         {"model", "pretrained_model_name_or_path"},
+                                                         {"network_alpha", "lora_alpha"},
+                                                         {"network_dim", "lora_rank"},
+                                                         {"output_name", "run_name"},
+                                                         {"reg_data_dir", "class_data_dir"},
+                                                         {"save_every_n_steps", "checkpoint_every"},
+                                                         {"train_batch_size", "per_device_batch_size"},
+                                                         {"unet_lr", "learning_rate"},
+                                                         {"validation_prompt", "sample_prompts"}};
+
+std::string advice_on(std::string_view unknown, std::vector<std::string> keys) {
+  if (lower_case(unknown) == "steps")
+    return "Training takes max_train_steps, and sampling num_inference_steps.";
+  keys.append_range(std::views::keys(kNamesElsewhere));
+  const std::string nearest = nearest_name(unknown, keys);
+  const auto ours = kNamesElsewhere.find(nearest);
+  return std::format("The nearest is {}.", ours == kNamesElsewhere.end() ? nearest : ours->second);
+}
+
 }  // namespace
 
 std::string_view Declaration::group() const { return key.contains('.') ? key.substr(0, key.find('.')) : ""; }
@@ -81,9 +114,8 @@ const Declaration& declaration_of(const Setting& setting) {
   if (const auto end = key.find_first_of(":="); end != std::string_view::npos)
     refuse(setting,
            std::format("write '{:.80}: value', with a colon and a space after the key.", key.substr(0, end)));
-  refuse(setting,
-         std::format("there is no option '{:.80}'. The nearest is {}. `brume config sd15` lists them all.",
-                     key, nearest_name(key, keys)));
+  refuse(setting, std::format("there is no option '{:.80}'. {} `brume config sd15` lists them all.", key,
+                              advice_on(key, keys)));
 }
 
 bool is_group(std::string_view key) {

@@ -32,6 +32,8 @@ const std::string kFlux = "flux_name: 'flux-dev'\nprompt: ''\nprompt_2: 'second'
 const std::string kWan = R"(
 model_name: wan2.1
 height: 720
+use_svg_attention: False
+svg_flash_block_sizes: {}
 ici_data_parallelism: 1
 ici_context_parallelism: -1
 enable_lora: False
@@ -140,8 +142,8 @@ TEST(MaxDiffusionKeys, MagCachesRatiosFollowTheHeight) {
 }
 
 TEST(MaxDiffusionKeys, WhatBrumeLacksIsRefusedByName) {
-  for (const std::string key :
-       {"model_name=wan2.2", "use_sen_cache=True", "model_type=VACE", "jit_initialisers=True"})
+  for (const std::string key : {"model_name=wan2.2", "use_sen_cache=True", "use_svg_attention=True",
+                                "use_vace_cache=True", "model_type=VACE", "jit_initialisers=True"})
     EXPECT_TRUE(refuses([&] { theirs(kWan, {key}); }, {key.substr(0, key.find('='))}));
   EXPECT_TRUE(refuses([] { theirs(kWan, {"use_qwix_quantization=True", "quantization=int8"}); },
                       {"use_qwix_quantization", "int8"}));

@@ -49,6 +49,15 @@ TEST(Options, MistakesAreRefusedWithTheNearestValidSpelling) {
   EXPECT_TRUE(refuses([] { from_yaml("base: sd15\n\nsed: 1\n"); }, {"mine.yml", "3", "seed"}));
 }
 
+TEST(Options, OtherTrainersNamesLeadToOurs) {
+  for (const auto& [theirs, ours] : {std::pair{"batch_size", "is per_device_batch_size."},
+                                     {"train_batch_sise", "is per_device_batch_size."},
+                                     {"lr", "is learning_rate."},
+                                     {"network_dim", "is lora_rank."},
+                                     {"steps", "max_train_steps"}})
+    EXPECT_TRUE(refuses([&] { std::ignore = load_options("sd15", {std::string(theirs) + "=2"}); }, {ours}));
+}
+
 TEST(Options, AFileFromWindowsReadsTheSame) {
   EXPECT_EQ(to_yaml(from_yaml("\xEF\xBB\xBF"
                               "base: sd15\r\n\r\nrandom_flip: TRUE\r\n")),
