@@ -17,8 +17,6 @@ inline constexpr std::array<std::string_view, 3> kPredictionNames{"epsilon", "v_
 struct NoiseLevel {
   double alpha = 1;
   double sigma = 0;
-
-  [[nodiscard]] double snr() const { return alpha * alpha / (sigma * sigma); }
 };
 
 // The noise level of every training timestep, from a scheduler_config.json. To override what the file says,

@@ -21,6 +21,7 @@ Index total_bytes(const Footprint& footprint) {
 }
 
 std::string describe_bytes(Index bytes) {
+  if (bytes <= 50'000) return std::format("{} kB", ceil_div(bytes, 1000));  // which would show as 0.0 MB
   const auto count = static_cast<double>(bytes);
   return count < 1e9 ? std::format("{:.1f} MB", count / 1e6) : std::format("{:.1f} GB", count / 1e9);
 }

@@ -12,11 +12,6 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-std::string describe_size(Index bytes) {
-  constexpr Index kLeastInMegabytes = 50'000;  // fewer would show as 0.0
-  return bytes > kLeastInMegabytes ? describe_bytes(bytes) : std::format("{} kB", ceil_div(bytes, 1000));
-}
-
 std::string describe_flops(double flops) {
   for (const auto& [unit, prefix] : {std::pair(1e15, 'P'), {1e12, 'T'}, {1e9, 'G'}})
     if (flops >= unit) return std::format("{} {}FLOP", report::figure(flops / unit), prefix);
@@ -32,7 +27,7 @@ std::string describe_time(double seconds) {
 
 std::string row(std::string_view name, Index bytes, std::string_view note = "") {
   return paragraph(
-      "  ", std::format("{:<24}{:>10}{}{}", name, describe_size(bytes), note.empty() ? "" : "  ", note));
+      "  ", std::format("{:<24}{:>10}{}{}", name, describe_bytes(bytes), note.empty() ? "" : "  ", note));
 }
 
 std::string describe_data(const DataSummary& data, double samples_shown) {
@@ -57,10 +52,10 @@ std::string describe_memory(const Forecast& forecast) {
   if (forecast.previews > 0) text += row("while previewing", forecast.previews, "in place of the total");
   text += row(
       "peak", forecast.peak,
-      forecast.program > 0 ? std::format("with {} for the program", describe_size(forecast.program)) : "");
+      forecast.program > 0 ? std::format("with {} for the program", describe_bytes(forecast.program)) : "");
   text += "The largest buffers:\n";
   for (const auto& [name, bytes] : forecast.largest_buffers)
-    text += paragraph("  ", std::format("{:>10}  {}", describe_size(bytes), name));
+    text += paragraph("  ", std::format("{:>10}  {}", describe_bytes(bytes), name));
   return text;
 }
 
@@ -69,9 +64,9 @@ std::string describe_disks(std::span<const DiskNeed> disks) {
   for (const DiskNeed& need : disks)
     text += paragraph(
         "  ",
-        std::format("{:>10}  {}, in {}{}", describe_size(need.most()), need.purpose, need.folder.string(),
+        std::format("{:>10}  {}, in {}{}", describe_bytes(need.most()), need.purpose, need.folder.string(),
                     free_bytes(need.folder)
-                        .transform([](Index free) { return std::format(" ({} free)", describe_size(free)); })
+                        .transform([](Index free) { return std::format(" ({} free)", describe_bytes(free)); })
                         .value_or("")));
   return text;
 }

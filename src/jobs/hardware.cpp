@@ -51,6 +51,15 @@ Path local_compile_cache(const Options& options) {
   return is_remote(named.native()) ? local_place("xla-mirrors", named.native()) : named;
 }
 
+void require_plain_mesh(const MeshRequest& mesh, bool has_other_hosts) try {
+  std::ignore = mesh.fitted(1, 1);
+} catch (const InputError& problem) {
+  fail<InputError>("{} {}", problem.what(),
+                   has_other_hosts ? "On CPUs each host is one device that holds the whole model, and the "
+                                     "hosts divide the batch without being asked."
+                                   : "To try out a mesh on this CPU, set cpu_device_count.");
+}
+
 std::unique_ptr<Engine> start_engine(const Options& options, Hosts* hosts) {
   XlaSettings settings = xla_settings(options);
   settings.hosts = hosts;
@@ -61,7 +70,7 @@ std::unique_ptr<Engine> start_engine(const Options& options, Hosts* hosts) {
   warn_of_idle_keys(options,
                     {"attention", "flash_block_sizes", "flash_min_seq_length", "precision", "jax_cache_dir"},
                     "on the native engine");
-  std::ignore = settings.mesh.fitted(1, 1);
+  require_plain_mesh(settings.mesh, hosts != nullptr);
   return make_native_engine({.hosts = hosts});
 }
 
@@ -70,9 +79,10 @@ std::unique_ptr<Engine> start_engine(const Options& options, Hosts* hosts) {
 std::unique_ptr<Engine> make_engine(const Options& options, Hosts* hosts) {
   if (options.compile_topology)
     fail<InputError>("compile_topology names hardware that is absent, so only `brume check` takes it.");
-  std::unique_ptr<Engine> engine =
-      start_engine(options, hosts != nullptr && hosts->count() > 1 ? hosts : nullptr);
-  log::info("Hardware: {}", engine->describe());
+  const Index count = hosts != nullptr ? hosts->count() : 1;
+  std::unique_ptr<Engine> engine = start_engine(options, count > 1 ? hosts : nullptr);
+  log::info("Hardware: {}{}", engine->describe(),
+            count > 1 && hosts_sum(options) ? std::format(", on each of {} hosts", count) : "");
   return engine;
 }
 

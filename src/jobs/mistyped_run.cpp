@@ -63,8 +63,7 @@ void refuse_mistyped_run(const RunFolder& run) {
   if (const std::optional<std::string> meant = run_that_was_meant(run))
     fail<InputError>(
         "There is no run {}. Did you mean {}, which has trained weights? To sample the pretrained model, "
-        "give "
-        "a name that is unlike any run's, such as run_name=pretrained.",
+        "give a name that is unlike any run's, such as run_name=pretrained.",
         run.path().string(), shell_word(*meant));
 }
 

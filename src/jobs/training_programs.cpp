@@ -47,6 +47,11 @@ void check_batch(const Options& options, const Mesh& mesh, Index batch) {
   if (batch % mesh.batch_parts() == 0 && asked > 0.999) return;
   const double unit = static_cast<double>(mesh.batch_parts()) / devices;
   const double above = unit * (std::floor(each / unit) + 1);
+  if (mesh.devices() == 1)
+    fail<InputError>(
+        "per_device_batch_size={} is for several devices that share a sample, and there is one. Try "
+        "per_device_batch_size={:g}, or another whole number.",
+        each, above);
   fail<InputError>(
       "per_device_batch_size={} on {} device{} makes a batch of {:g}, but data and fsdp parallelism need a "
       "multiple of {}. Try per_device_batch_size={:g}, or another multiple of {:g}.",

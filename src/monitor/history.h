@@ -129,6 +129,6 @@ struct History {
 [[nodiscard]] std::string log_of_host(Index host);
 [[nodiscard]] std::string journal_of_host(Index host);
 
-[[nodiscard]] std::string describe_state(const History& history);  // "running, at step 12 of 800"
+[[nodiscard]] std::string describe_state(const History& history);  // "running, after 12 of 800 steps"
 
 }  // namespace brume

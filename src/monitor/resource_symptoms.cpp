@@ -153,16 +153,16 @@ std::optional<Finding> growing_memory(std::span<const Point> bytes, const std::s
   const auto size = [](double value) {
     return describe_bytes(static_cast<Index>(std::clamp(value, 0.0, 1e18)));
   };
-  return Finding{"memory_growth", std::format("The memory of {} keeps growing", holder),
-                 std::format("It rose steadily from {} at step {} to {} at step {}.{}", size(first.value),
-                             first.step, size(last.value), last.step,
-                             limit > 0 && full_at < static_cast<double>(total_steps)
-                                 ? std::format(" At that rate it runs out near step {:.0f}.", full_at)
-                                 : ""),
-                 "Stopping with Ctrl-C and running the same command frees it, and loses nothing. "
-                 "enable_profiler=true shows what "
-                 "holds memory, and `brume diagnose --bundle` packs what a bug report needs.",
-                 first.step};
+  return Finding{
+      "memory_growth", std::format("The memory of {} keeps growing", holder),
+      std::format("It rose steadily from {} at step {} to {} at step {}.{}", size(first.value), first.step,
+                  size(last.value), last.step,
+                  limit > 0 && full_at < static_cast<double>(total_steps)
+                      ? std::format(" At that rate it runs out near step {:.0f}.", full_at)
+                      : ""),
+      "Stopping with Ctrl-C and running the same command frees it, and loses nothing. enable_profiler=true "
+      "shows what holds memory, and `brume diagnose --bundle` packs what a bug report needs.",
+      first.step};
 }
 
 std::optional<Finding> growing_memory(const History& history) {

@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "base/time_spent.h"
+
 namespace brume {
 namespace {
 
@@ -134,7 +136,10 @@ std::vector<Arrays> run_streamed(Engine& engine, const Compiled::Trace& trace,
       if (stage >= version.graphs.size()) continue;
       const Graph& graph = version.graphs[stage];
       load_inputs(engine, graph, weights, loaded);
-      const std::unique_ptr<Program> program = engine.compile(graph);
+      const std::unique_ptr<Program> program = [&] {
+        const Timed timed(Activity::Compiling);
+        return engine.compile(graph);
+      }();
       for (Call& call : states)
         if (call.stages == &version) call.run(engine, *program, stage);
     }

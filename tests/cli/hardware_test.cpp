@@ -83,7 +83,7 @@ TEST_F(Hardware, WhatDoesNotFitIsRefusedBeforeCompiling) {
     EXPECT_TRUE(is_refused("train small.yml jax_cache_dir=cache " + options, phrases));
   };
   refused("cpu_device_count=4 ici_fsdp_parallelism=3", {"4 devices", "Try ici_data_parallelism=4."});
-  refused("ici_fsdp_parallelism=2", {"1 device:"});
+  refused("ici_fsdp_parallelism=2", {"1 device:", "set cpu_device_count"});
   refused("cpu_device_count=4 dcn_fsdp_parallelism=2", {"1 slice"});
   refused("cpu_device_count=4 ici_fsdp_parallelism=-1 ici_context_parallelism=-1", {"Only one"});
   refused("cpu_device_count=8 ici_tensor_parallelism=2 per_device_batch_size=0.75",

@@ -83,8 +83,7 @@ Topology::Topology(const std::string& name) {
   if (!exists) {
     fail<InputError>(
         "compile_topology is '{:.80}'. Name cards ({:n:}) and their count, as in h100x8, or a TPU slice "
-        "({:n:}) as "
-        "Google Cloud does, as in v5p-8.",
+        "({:n:}) as Google Cloud does, as in v5p-8.",
         name, std::vector(std::from_range, std::views::keys(kCards)),
         std::vector(std::from_range, std::views::keys(kTpus)));
   }

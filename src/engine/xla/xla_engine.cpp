@@ -44,8 +44,7 @@ void check_hosts(const Placement& placement, const Hosts* hosts) {
   if (placement.hosts() == processes) return;
   fail<InputError>(
       "The job has {} process{}, but the plugin finds {} devices on {} host{}. Start the same command once "
-      "on "
-      "each host of the slices, through XPK, srun or mpirun and without skip_jax_distributed_system.",
+      "on each host of the slices, through XPK, srun or mpirun and without skip_jax_distributed_system.",
       processes, processes == 1 ? "" : "es", placement.chips.size(), placement.hosts(),
       placement.hosts() == 1 ? "" : "s");
 }
