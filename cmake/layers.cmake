@@ -1,30 +1,46 @@
-# Sorts sources into the groups that are compiled as one, which takes about half the time. So a name that is private to
-# a file must be unique in its folder. A file's group follows from its own name, and adding another seldom moves it.
+# Highway's kernels are compiled once for each instruction set, and gain nothing from these over the next lower one.
+set(BRUME_FEWER_TARGETS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2)")
+
+# Sorts a layer's sources into the groups that are compiled as one, which takes under half the time. So a name that is
+# private to a file must be unique among those that may share its group. A file's group follows from its own path, and
+# adding another seldom moves it.
 function(brume_group_sources)
+  set(most 28)
+  set(fewest 14) # in a subfolder with groups of its own, which keep its libraries' headers from the others
   foreach(source IN LISTS ARGN)
     file(STRINGS ${source} per_target REGEX "foreach_target.h")
     if(per_target) # Highway has it include itself
       continue()
     endif()
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET source FILENAME name)
-    file(GLOB neighbours ${folder}/*.cpp)
+    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE path)
+    string(REGEX REPLACE "/.*" "" part ${path})
+    file(GLOB_RECURSE neighbours ${part}/*.cpp)
     list(LENGTH neighbours count)
-    string(MD5 hash ${name})
-    string(SUBSTRING ${hash} 0 4 hash)
-    math(EXPR number "0x${hash} % (${count} / 16 + 1)")
-    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src)
-    string(MAKE_C_IDENTIFIER ${folder}_${number} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    if(count LESS fewest)
+      cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME part)
+    endif()
+    list(APPEND parts ${part})
+    list(APPEND in_${part} ${path})
+  endforeach()
+  list(REMOVE_DUPLICATES parts)
+  foreach(part IN LISTS parts)
+    list(LENGTH in_${part} count)
+    foreach(path IN LISTS in_${part})
+      string(MD5 hash ${path})
+      string(SUBSTRING ${hash} 0 4 hash)
+      math(EXPR number "0x${hash} % (${count} / ${most} + 1)")
+      set_source_files_properties(${path} PROPERTIES UNITY_GROUP ${part}_${number})
+    endforeach()
   endforeach()
 endfunction()
 
-# brume_layer(NAME [USES layer...] [LINKS library...] [SHOWS library...] [HEADERS folder...] [DEFINES macro...])
+# brume_layer(NAME [COLD] [USES layer...] [LINKS library...] [SHOWS library...] [HEADERS folder...] [DEFINES macro...])
 #
 # Makes the static library brume_NAME from every source below the current folder. USES are lower layers, which
 # must exist already. The rest are third-party: only those that it SHOWS appear in the layer's headers.
+# A COLD layer only directs the work of others, so it is optimised less and builds sooner.
 function(brume_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;SHOWS;HEADERS;DEFINES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "USES;LINKS;SHOWS;HEADERS;DEFINES")
   list(TRANSFORM arg_USES PREPEND brume_)
   foreach(lower IN LISTS arg_USES)
     if(NOT TARGET ${lower})
@@ -37,6 +53,8 @@ function(brume_layer name)
   set_target_properties(brume_${name} PROPERTIES EXPORT_NAME ${name} EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD ON
                                                  UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
   target_compile_options(brume_${name} PRIVATE -Wno-subobject-linkage) # it takes included sources for headers
+  target_compile_options(brume_${name} PRIVATE "SHELL:-include base/format_instance.h"
+                                               $<$<AND:$<BOOL:${arg_COLD}>,$<CONFIG:Release>>:-O1>)
   # Never built: it gives editors and the linter a command for each file by itself.
   add_library(brume_${name}_files OBJECT EXCLUDE_FROM_ALL ${sources})
   foreach(target IN ITEMS brume_${name} brume_${name}_files)

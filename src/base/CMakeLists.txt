@@ -7,3 +7,5 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 brume_layer(base LINKS hwy::hwy indicators::indicators spdlog::spdlog OpenMP::OpenMP_CXX PkgConfig::xxhash
             SHOWS nlohmann_json::nlohmann_json)
+set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(vector_math.cpp PROPERTIES COMPILE_DEFINITIONS ${BRUME_FEWER_TARGETS})

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "cli/completion.h"
 #include "config/built_in.h"
 #include "jobs/export.h"
@@ -102,7 +103,7 @@ int run(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on the size of files is then reported like a full disk
   answer_status_signals();
   CLI::App app("Trains and samples diffusion models.", "brume");
-  app.set_version_flag("--version", "brume " BRUME_VERSION);
+  app.set_version_flag("--version", "brume " + brume_version());
   app.footer("Start with `brume train quickstart`. `brume config CONFIG` lists the keys.");
   app.require_subcommand(0, 1);
 

@@ -4,4 +4,3 @@ find_path(OPEN_MPI_HEADERS mpi.h REQUIRED) # the library is loaded only by jobs 
 
 brume_layer(cluster USES engine config LINKS OpenSSL::Crypto OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}
             HEADERS ${ASIO_HEADERS} ${OPEN_MPI_HEADERS})
-set_source_files_properties(cluster.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_VERSION="${PROJECT_VERSION}")

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "cluster/machine.h"
 #include "cluster/peer_host.h"
 #include "config/schema.h"
@@ -99,7 +100,7 @@ void run_with_peers(cluster::PeerHost& host, const Options& options,
   Ending own;
   std::exception_ptr thrown;
   try {
-    host.require_same("version of Brume", BRUME_VERSION);
+    host.require_same("version of Brume", brume_version());
     require_same_options(host, options);
     job(host);
   } catch (const std::exception& problem) {

@@ -1,6 +1,6 @@
 find_package(yaml-cpp 0.8 REQUIRED)
 
-brume_layer(config USES base LINKS yaml-cpp::yaml-cpp HEADERS ${CMAKE_CURRENT_BINARY_DIR})
+brume_layer(config COLD USES base LINKS yaml-cpp::yaml-cpp HEADERS ${CMAKE_CURRENT_BINARY_DIR})
 
 # Every file of configs/ becomes an entry {"path", {"bytes", size}} of the table in built_in.cpp.
 set(configs ${PROJECT_SOURCE_DIR}/configs)

@@ -1,1 +1,1 @@
-brume_layer(families USES models diffusion formats config)
+brume_layer(families COLD USES models diffusion formats config)

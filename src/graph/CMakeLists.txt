@@ -1,1 +1,1 @@
-brume_layer(graph USES base)
+brume_layer(graph COLD USES base)

@@ -1,2 +1,1 @@
-brume_layer(jobs USES families data cluster monitor)
-set_source_files_properties(train.cpp diagnose.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_VERSION="${PROJECT_VERSION}")
+brume_layer(jobs COLD USES families data cluster monitor)

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "jobs/jobs.h"
 #include "jobs/printing.h"
 #include "monitor/bundle.h"
@@ -52,7 +53,7 @@ void diagnose(const DiagnoseRequest& request) {
   renew_report(history, findings);
   if (!request.bundles) return;
   const Path file = history.options.run_name + "-bundle.zip";
-  write_bundle(file, history, std::format("brume {}\n{}", BRUME_VERSION, as_text(history, findings)));
+  write_bundle(file, history, std::format("brume {}\n{}", brume_version(), as_text(history, findings)));
   log::info(
       "Wrote {}. It has no secrets, weights or samples, but it has your prompts and the names of your files.",
       file.string());

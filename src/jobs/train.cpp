@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/phase.h"
 #include "base/quiet.h"
+#include "base/version.h"
 #include "jobs/agreement.h"
 #include "jobs/earlier_work.h"
 #include "jobs/early_stopping.h"
@@ -100,7 +101,7 @@ class Trainer {
 
   [[nodiscard]] History outline() const {
     return {.directory = std::filesystem::current_path(),
-            .version = BRUME_VERSION,
+            .version = brume_version(),
             .model = setup_->describe_model(),
             .hardware = engine_->describe(),
             .data = setup_->source.value().describe(),

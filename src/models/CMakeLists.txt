@@ -1,1 +1,1 @@
-brume_layer(models USES nn LINKS OpenMP::OpenMP_CXX)
+brume_layer(models COLD USES nn LINKS OpenMP::OpenMP_CXX)

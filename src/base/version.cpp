@@ -1,0 +1,3 @@
+#include "base/version.h"
+
+std::string brume::brume_version() { return BRUME_VERSION; }
