@@ -58,8 +58,9 @@ std::string_view known_key(const Setting& setting) {
 void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
                  std::vector<Setting>& settings) {
   if (node.IsScalar()) setting.value = node.Scalar();
-  // Some keys that have no effect hold nested lists.
-  if (node.IsSequence() && !maxdiffusion::is_hint(setting.key) && !maxdiffusion::is_dead(setting.key)) {
+  // Some keys that have no effect hold maps or nested lists.
+  const bool is_read = !maxdiffusion::is_hint(setting.key) && !maxdiffusion::is_dead(setting.key);
+  if (node.IsSequence() && is_read) {
     auto& items = setting.value.emplace<std::vector<std::string>>();
     for (const YAML::Node& item : node) {
       if (!item.IsScalar())
@@ -69,7 +70,7 @@ void add_setting(Setting setting, const YAML::Node& node, const Locate& locate,
     }
   }
   settings.push_back(setting);
-  if (!node.IsMap()) return;
+  if (!node.IsMap() || !is_read) return;
   if (!takes_map(setting.key)) {
     refuse(setting,
            std::format("{} takes no keys of its own. Check the indentation, or put the value in quotes.",

@@ -160,8 +160,9 @@ class Finder {
       log::warn("Leaving out images that the metadata does not list: {} in all, starting with {}.",
                 left_out.size(), left_out[0]->address);
     warn_of_unsupported_pictures();
-    // A pattern chooses among a folder's pictures, but brings all of its captions.
-    if (!fixed_caption && options_.hf_train_files.empty()) warn_of_stray_captions();
+    // A pattern or a split chooses among a folder's pictures, but brings all of its captions.
+    if (!fixed_caption && options_.train_data_dir && is_default(options_, "train_split"))
+      warn_of_stray_captions();
     if (!covers.empty())
       log::info(
           "Leaving out images that share their name with a video: {} in all, starting with {}. Rename them "

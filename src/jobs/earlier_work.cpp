@@ -72,6 +72,10 @@ bool is_finished(const RunFolder& run, const Provenance& now, Index total) {
   const bool finished = before.stops() || result->steps >= total;
   const bool has_checkpoint = result->steps == saved;
   if (!has_checkpoint) require_same_result(run, *result, now);
+  // Training would otherwise begin again, and replace the result.
+  if (!finished && checkpoints.empty())
+    fail<InputError>("{} has finished after {} steps. {}", run.path().string(), result->steps,
+                     advice_without_checkpoint(run, *result));
   if (!finished) return false;
   require_same_options(*result, run.model(), now);
   const char* length = now.options.num_train_epochs ? "num_train_epochs" : "max_train_steps";

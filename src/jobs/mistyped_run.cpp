@@ -45,12 +45,20 @@ std::set<std::string> names_beside(const RunFolder& run) {
   return names;
 }
 
-std::optional<std::string> run_that_was_meant(const RunFolder& run) try {
+bool has_trained_this_model(const RunFolder& run, const Options& options) {
+  if (run.maxdiffusions_checkpoint()) return true;  // which does not say what it began from
+  const std::optional<Path> weights = TrainedWeights::newest_in(run);
+  const std::optional<Provenance> made = weights ? Provenance::read(*weights, run.storage()) : std::nullopt;
+  return made && (made->kept("pretrained_model_name_or_path", options) ||
+                  made->options.base_model == options.pretrained_model_name_or_path);
+}
+
+std::optional<std::string> run_that_was_meant(const RunFolder& run, const Options& options) try {
   if (!run.storage().list(run.path()).empty()) return std::nullopt;
   for (const std::string& name : names_beside(run)) {
     if (!is_slip_for(run.path().filename().string(), name)) continue;
     const RunFolder other(run.path().parent_path() / name, run.storage());
-    if (other.maxdiffusions_checkpoint() || TrainedWeights::newest_in(other)) return name;
+    if (has_trained_this_model(other, options)) return name;
   }
   return std::nullopt;
 } catch (const InputError&) {
@@ -59,8 +67,8 @@ std::optional<std::string> run_that_was_meant(const RunFolder& run) try {
 
 }  // namespace
 
-void refuse_mistyped_run(const RunFolder& run) {
-  if (const std::optional<std::string> meant = run_that_was_meant(run))
+void refuse_mistyped_run(const RunFolder& run, const Options& options) {
+  if (const std::optional<std::string> meant = run_that_was_meant(run, options))
     fail<InputError>(
         "There is no run {}. Did you mean {}, which has trained weights? To sample the pretrained model, "
         "give a name that is unlike any run's, such as run_name=pretrained.",

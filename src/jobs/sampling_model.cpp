@@ -20,7 +20,7 @@ bool belongs(const Provenance& provenance, const Options& options) {
     log::warn("Passing over the weights of the run {}, which started from {}.", options.run_name, start);
   } else if (provenance.options.base_model != options.pretrained_model_name_or_path) {
     log::warn(
-        "The run {} started from {}, so only this preset's settings are used, and not its model. To put a "
+        "The run {} started from {}, so this preset's model is not used. To put a "
         "LoRA on that model, name its file in lora instead of run_name.",
         options.run_name, start);
   }
@@ -75,7 +75,7 @@ SamplingModel::SamplingModel(const Options& options) {
     }
     trained_.reset();
   }
-  if (options.given("run_name")) refuse_mistyped_run(run);
+  if (options.given("run_name")) refuse_mistyped_run(run, options);
   if (options.train_new_unet)
     fail<InputError>(
         "The model starts from random weights, and {} holds no trained ones. Run `brume train` first.",

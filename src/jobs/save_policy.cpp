@@ -21,9 +21,10 @@ TensorTypes checkpoint_buffers(const Optimizer& optimizer, bool with_optimizer) 
 }
 
 void warn_of_unsaved_state(const Options& options, Index total) {
-  if (const Index every = options.checkpoint_every.value_or(0); every == -1 || every > total)
+  if (const Index every = options.checkpoint_every.value_or(0); every == -1 || every >= total)
     log::warn(
-        "checkpoint_every is {}, so no checkpoint is saved during the run's {} steps, and a kill or a crash "
+        "checkpoint_every is {}, so no checkpoint is saved before the last of the run's {} steps, and a kill "
+        "or a crash "
         "loses them. Set checkpoint_every to the most steps that you can afford to lose.",
         every, total);
   if (!saves_at_end(options, total))

@@ -63,6 +63,9 @@ TEST_F(CommandLine, GenerateRefusesASlipInARunsNameButNoOtherName) {
   EXPECT_EQ(shell("ls runs").output, "mine1\n");
   for (const std::string other : {"pretrained", "mine2", "pretraind"})
     EXPECT_THAT(succeed("generate tiny.yml run_name=" + other), HasSubstr("pretrained weights"));
+  const std::string another = fixture("models/sd2");
+  EXPECT_THAT(succeed("generate tiny.yml run_name=nine1 pretrained_model_name_or_path=" + another),
+              HasSubstr("pretrained weights"));
 }
 
 TEST_F(CommandLine, GenerateDrawsAtTheRunsSizeUnlessGivenOne) {

@@ -135,6 +135,9 @@ TEST_F(CommandLine, AFinishedRunGetsAdviceThatWorks) {
   succeed(train);
   EXPECT_THAT(succeed(train), AllOf(HasSubstr("is finished"), HasSubstr(start), Not(HasSubstr("Raise"))));
   EXPECT_TRUE(is_refused(train + "max_train_steps=6", {"save_final_checkpoint=false", start}));
+  const std::string steady = "train tiny.yml save_final_checkpoint=false run_name=steady ";
+  succeed(steady);
+  EXPECT_TRUE(is_refused(steady + "max_train_steps=6", {"finished after 4 steps", "runs/steady/model"}));
   const std::string next = train + "run_name=next num_train_epochs=1 " + start;
   succeed(next);
   EXPECT_THAT(succeed(next), HasSubstr("Raise num_train_epochs"));

@@ -58,6 +58,17 @@ TEST_F(Folder, RichTextIsRefusedUnderAnyName) {
   }
 }
 
+TEST_F(Folder, TheCaptionsOfAnotherSplitAreNotStray) {
+  for (const std::string name : {"train_0", "test_0"}) {
+    std::filesystem::copy_file(folder_ / "a.png", folder_ / (name + ".png"));
+    write_file(folder_ / (name + ".txt"), "words");
+  }
+  std::filesystem::remove_all(folder_ / "more");
+  options_.train_split = "test";
+  EXPECT_THAT(logged_by([&] { EXPECT_EQ(open()->size(), 1); }),
+              ::testing::Not(HasSubstr("belong to no picture")));
+}
+
 TEST_F(Folder, UnreadablePicturesAndStrayCaptionsAreNamed) {
   for (const auto* name : {"a.CR2", "a.txt", "c.CR2", "c.txt", "d.psd", "lost.txt", "README.txt"})
     write_file(folder_ / name, "words");
