@@ -1,6 +1,6 @@
 find_program(MPIRUN mpirun REQUIRED)
 
-brume_tests(cli LINKS brume_jobs)
+brume_tests(cli SHARDS 6 ALONE "Diagnose.*" LINKS brume_jobs)
 add_dependencies(cli_tests brume leak stand_in_tpu)
 target_compile_definitions(cli_tests PRIVATE BRUME_PROGRAM="$<TARGET_FILE:brume>"
                                              BRUME_STAND_IN_TPU="$<TARGET_FILE:stand_in_tpu>")

@@ -1,1 +1,1 @@
-brume_tests(families LINKS brume_families)
+brume_tests(families SHARDS 3 LINKS brume_families)
