@@ -212,7 +212,8 @@ class Loader {
 }  // namespace
 
 bool Options::given(std::string_view key) const {
-  return std::ranges::any_of(given_keys, [&](std::string_view full) { return is_under(full, key); });
+  return std::ranges::any_of(given_keys,
+                             [name = key](std::string_view each) { return is_under(each, name); });
 }
 
 Options load_options(const std::string& config, const std::vector<std::string>& overrides) {

@@ -205,6 +205,18 @@ std::vector<Survey> survey_all(const Storage& storage, std::vector<LoosePicture>
   return surveys;
 }
 
+// The refusal can be postponed only if some of the pictures are good.
+void refuse_bad_pictures(const std::vector<std::string>& problems, std::size_t pictures,
+                         const std::string& root) {
+  std::string list;
+  for (const std::string& problem : problems) list += "\n  " + problem;
+  const std::string refusal =
+      std::format("Some samples cannot be used:{}\nThat is {} of the {} in {}. Repair or remove them", list,
+                  problems.size(), pictures, root);
+  if (problems.size() == pictures) fail<InputError>("{}.", refusal);
+  PostponedRefusals::refuse(refusal + ", or set skip_bad_samples=true.");
+}
+
 }  // namespace
 
 CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& folder, const Cache& cache,
@@ -238,15 +250,7 @@ CheckedFolder open_folder_dataset(const Storage& storage, const DatasetFiles& fo
   }
 
   const bool is_refused = !problems.empty() && (!options.skip_bad_samples || dataset->size() == 0);
-  if (is_refused) {
-    std::string list;
-    for (const std::string& problem : problems) list += "\n  " + problem;
-    const std::string refusal =
-        std::format("Some samples cannot be used:{}\nThat is {} of the {} in {}. Repair or remove them", list,
-                    problems.size(), pictures.size(), folder.root);
-    if (dataset->size() == 0) fail<InputError>("{}.", refusal);
-    PostponedRefusals::refuse(refusal + ", or set skip_bad_samples=true.");
-  }
+  if (is_refused) refuse_bad_pictures(problems, pictures.size(), folder.root);
   if (unmasked.size() + problems.size() == pictures.size()) {
     fail<InputError>(
         "masked_loss is on, but no image in {} has an alpha channel or a mask. Put cat.mask.png beside "

@@ -160,9 +160,7 @@ class Finder {
       log::warn("Leaving out images that the metadata does not list: {} in all, starting with {}.",
                 left_out.size(), left_out[0]->address);
     warn_of_unsupported_pictures();
-    // A pattern or a split chooses among a folder's pictures, but brings all of its captions.
-    if (!fixed_caption && options_.train_data_dir && is_default(options_, "train_split"))
-      warn_of_stray_captions();
+    if (!fixed_caption) warn_of_stray_captions();
     if (!covers.empty())
       log::info(
           "Leaving out images that share their name with a video: {} in all, starting with {}. Rename them "
@@ -206,6 +204,8 @@ class Finder {
   }
 
   void warn_of_stray_captions() const {
+    // A pattern or a split chooses among a folder's pictures, but brings all of its captions.
+    if (!options_.train_data_dir || !is_default(options_, "train_split")) return;
     std::unordered_set<const FileInfo*> owned;
     for (const auto* files : {&images_, &video_files_, &unsupported_})
       for (const FileInfo* file : *files)
