@@ -4,7 +4,7 @@ set(BRUME_FEWER_TARGETS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HW
 # Code that mostly directs the work of other code is optimised less, and builds a quarter sooner.
 set(BRUME_COLD $<$<CONFIG:Release>:-O1>)
 
-# Sorts a layer's sources into the groups that are compiled as one, which takes under half the time. So a name that is
+# Sorts a layer's sources into the groups that are compiled as one, which takes about half the time. So a name that is
 # private to a file must be unique among those that may share its group. A file's group follows from its own path, and
 # adding another seldom moves it.
 function(brume_group_sources)
