@@ -1,49 +1,21 @@
 # Highway's kernels are compiled once for each instruction set, and gain nothing from these over the next lower one.
 set(BRUME_FEWER_TARGETS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2)")
+# Nor from two more, unless they multiply in bfloat16.
+string(REPLACE ")" "|HWY_AVX3_ZEN4|HWY_AVX3_SPR)" BRUME_FEWEST_TARGETS ${BRUME_FEWER_TARGETS})
 
 # Code that mostly directs the work of other code is optimised less, and builds a quarter sooner.
 set(BRUME_COLD $<$<CONFIG:Release>:-O1>)
 
-# Sorts a layer's sources into the groups that are compiled as one, which takes about half the time. So a name that is
-# private to a file must be unique among those that may share its group. A file's group follows from its own path, and
-# adding another seldom moves it.
-function(brume_group_sources)
-  set(most 40)
-  set(fewest 14) # in a subfolder with groups of its own, which keep its libraries' headers from the others
-  foreach(source IN LISTS ARGN)
-    file(STRINGS ${source} per_target REGEX "foreach_target.h")
-    if(per_target) # Highway has it include itself
-      continue()
-    endif()
-    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE path)
-    string(REGEX REPLACE "/.*" "" part ${path})
-    file(GLOB_RECURSE neighbours ${part}/*.cpp)
-    list(LENGTH neighbours count)
-    if(count LESS fewest)
-      cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME part)
-    endif()
-    list(APPEND parts ${part})
-    list(APPEND in_${part} ${path})
-  endforeach()
-  list(REMOVE_DUPLICATES parts)
-  foreach(part IN LISTS parts)
-    list(LENGTH in_${part} count)
-    foreach(path IN LISTS in_${part})
-      string(MD5 hash ${path})
-      string(SUBSTRING ${hash} 0 4 hash)
-      math(EXPR number "0x${hash} % (${count} / ${most} + 1)")
-      set_source_files_properties(${path} PROPERTIES UNITY_GROUP ${part}_${number})
-    endforeach()
-  endforeach()
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/groups.cmake)
 
-# brume_layer(NAME [COLD] [USES layer...] [LINKS library...] [SHOWS library...] [HEADERS folder...] [DEFINES macro...])
+# brume_layer(NAME [COLD [subfolder...]] [USES layer...] [LINKS library...] [SHOWS library...] [HEADERS folder...]
+#             [DEFINES macro...])
 #
 # Makes the static library brume_NAME from every source below the current folder. USES are lower layers, which
 # must exist already. The rest are third-party: only those that it SHOWS appear in the layer's headers.
-# A COLD layer does little of the work of a step itself.
+# A COLD layer, or subfolder with groups of its own, does little of the work of a step itself.
 function(brume_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "USES;LINKS;SHOWS;HEADERS;DEFINES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COLD;USES;LINKS;SHOWS;HEADERS;DEFINES")
   list(TRANSFORM arg_USES PREPEND brume_)
   foreach(lower IN LISTS arg_USES)
     if(NOT TARGET ${lower})
@@ -51,13 +23,19 @@ function(brume_layer name)
     endif()
   endforeach()
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  brume_group_sources(${sources})
-  add_library(brume_${name} STATIC ${sources})
-  set_target_properties(brume_${name} PROPERTIES EXPORT_NAME ${name} EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD ON
-                                                 UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
+  brume_write_groups(groups ${sources})
+  add_library(brume_${name} STATIC ${groups})
+  set_target_properties(brume_${name} PROPERTIES EXPORT_NAME ${name} EXPORT_COMPILE_COMMANDS OFF)
   target_compile_options(brume_${name} PRIVATE -Wno-subobject-linkage) # it takes included sources for headers
-  target_compile_options(brume_${name} PRIVATE "SHELL:-include base/format_instance.h"
-                                               $<$<BOOL:${arg_COLD}>:${BRUME_COLD}>)
+  target_compile_options(brume_${name} PRIVATE "SHELL:-include base/format_instance.h")
+  if(COLD IN_LIST arg_KEYWORDS_MISSING_VALUES)
+    target_compile_options(brume_${name} PRIVATE ${BRUME_COLD})
+  endif()
+  foreach(part IN LISTS arg_COLD)
+    set(cold ${groups})
+    list(FILTER cold INCLUDE REGEX "/${part}_[0-9]+\\.cpp$")
+    set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS ${BRUME_COLD})
+  endforeach()
   # Never built: it gives editors and the linter a command for each file by itself.
   add_library(brume_${name}_files OBJECT EXCLUDE_FROM_ALL ${sources})
   foreach(target IN ITEMS brume_${name} brume_${name}_files)

@@ -6,6 +6,4 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 brume_layer(base LINKS hwy::hwy indicators::indicators spdlog::spdlog OpenMP::OpenMP_CXX PkgConfig::xxhash
-            SHOWS nlohmann_json::nlohmann_json)
-set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS BRUME_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(vector_math.cpp PROPERTIES COMPILE_DEFINITIONS ${BRUME_FEWER_TARGETS})
+            SHOWS nlohmann_json::nlohmann_json DEFINES BRUME_VERSION="${PROJECT_VERSION}" ${BRUME_FEWEST_TARGETS})

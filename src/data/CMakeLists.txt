@@ -1,1 +1,1 @@
-brume_layer(data USES base formats config LINKS OpenMP::OpenMP_CXX)
+brume_layer(data COLD USES base formats config LINKS OpenMP::OpenMP_CXX)

@@ -6,5 +6,6 @@ find_path(BRUME_PJRT_INCLUDE pjrt_c_api.h PATH_SUFFIXES xla_plugins/xla_cpu_pjrt
 add_library(pjrt INTERFACE)
 target_include_directories(pjrt SYSTEM INTERFACE ${BRUME_PJRT_INCLUDE})
 
-brume_layer(engine USES graph LINKS DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX $<BUILD_LOCAL_INTERFACE:pjrt> ${CMAKE_DL_LIBS}
+brume_layer(engine COLD xla USES graph
+            LINKS DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX $<BUILD_LOCAL_INTERFACE:pjrt> ${CMAKE_DL_LIBS}
             DEFINES ${BRUME_FEWER_TARGETS})

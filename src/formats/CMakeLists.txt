@@ -20,5 +20,4 @@ brume_layer(formats USES base storage
             LINKS ICU::uc ICU::i18n libzip::zip OpenMP::OpenMP_CXX PkgConfig::sentencepiece
                   Arrow::arrow_shared Parquet::parquet_shared Crc32c::crc32c LibArchive::LibArchive
                   protobuf::libprotobuf yaml-cpp::yaml-cpp PkgConfig::images GIF::GIF PkgConfig::ffmpeg
-            HEADERS ${msgpack_headers} DEFINES MSGPACK_NO_BOOST)
-set_source_files_properties(image/kernels.cpp PROPERTIES COMPILE_DEFINITIONS ${BRUME_FEWER_TARGETS})
+            HEADERS ${msgpack_headers} DEFINES MSGPACK_NO_BOOST ${BRUME_FEWEST_TARGETS})

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "engine/native/kernels/adamw.h"
-#include "engine/native/kernels/attention.h"
 #include "engine/native/kernels/dequantize.h"
 #include "engine/native/kernels/norm.h"
+#include "engine/native/kernels/products/attention.h"
 #include "engine/native/kernels/rotate.h"
 #include "engine/native/lowering.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/native/kernels/clip_winograd.h"
-#include "engine/native/kernels/matmul.h"
-#include "engine/native/kernels/winograd.h"
+#include "engine/native/kernels/products/clip_winograd.h"
+#include "engine/native/kernels/products/matmul.h"
+#include "engine/native/kernels/products/winograd.h"
 
 namespace brume::native {
 namespace {

@@ -83,9 +83,9 @@ HWY_INLINE void write_row(const float* from, Index count, T* to, Index stride) {
 }
 
 // One thread's registers, and the tile that they hold.
-class Worker {
+class LoopWorker {
  public:
-  Worker(const Loop& loop, std::byte* const* operands) : loop_(loop), operands_(operands) {
+  LoopWorker(const Loop& loop, std::byte* const* operands) : loop_(loop), operands_(operands) {
     struct alignas(64) Register {
       std::array<float, Loop::kTile> values;
     };
@@ -192,7 +192,7 @@ void run_loop(const Loop& loop, std::byte* const* operands) {
   const Index elements = loop.groups * loop.tiles_per_group * loop.tile_rows * loop.tile_columns;
 #pragma omp parallel if (tasks > 1 && elements >= kParallelFrom)
   {
-    Worker worker(loop, operands);
+    LoopWorker worker(loop, operands);
 #pragma omp for schedule(static) nowait
     for (Index task = 0; task < tasks; ++task) {
       const Index group = task % loop.groups;

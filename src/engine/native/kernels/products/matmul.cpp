@@ -1,4 +1,4 @@
-#include "engine/native/kernels/matmul.h"
+#include "engine/native/kernels/products/matmul.h"
 
 #include <omp.h>
 
@@ -6,17 +6,16 @@
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/native/kernels/matmul.cpp"
+#define HWY_TARGET_INCLUDE "engine/native/kernels/products/matmul.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/native/kernels/panels-inl.h"
+#include "engine/native/kernels/products/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
 namespace {
 
-using Form = MatMulForm;
-static_assert(Form::kStrip == kTileRows);
+static_assert(MatMulForm::kStrip == kTileRows);
 
 constexpr Index kGroup = 64;  // columns between two rounds of prefetching
 
@@ -27,7 +26,7 @@ Index part_size(Index size, Index most, Index unit) {
 
 // [k, m] -> [m][units of k]
 template <class Unit>
-void turn(const Form& form, const Unit* from, float* to) {
+void turn(const MatMulForm& form, const Unit* from, float* to) {
   constexpr Index kSide = 64;
   constexpr Index kUnits = kSide / kPerUnit<Unit>;
 #pragma omp parallel for collapse(2) if (form.m * form.k >= kParallelFrom)
@@ -51,14 +50,15 @@ struct Block {
 
 // Calls body with that part of c, or of the addend.
 template <class Byte, class Body>
-HWY_INLINE void with_part(const Form& form, const Block& part, DType dtype, Byte* whole, const Body& body) {
+HWY_INLINE void with_part(const MatMulForm& form, const Block& part, DType dtype, Byte* whole,
+                          const Body& body) {
   with_float_type(dtype, [&]<class T>(T) {
     using Element = std::conditional_t<std::is_const_v<Byte>, const T, T>;
     body(reinterpret_cast<Element*>(whole) + part.row * form.n + part.column);
   });
 }
 
-HWY_INLINE void prefetch_rows(const Form& form, const MatMulOperands& in, const Block& part) {
+HWY_INLINE void prefetch_rows(const MatMulForm& form, const MatMulOperands& in, const Block& part) {
   const auto prefetch = [&]<class T>(const T* start) {
     prefetch_share(Matrix<T>{start, form.n, 1}, part.rows, part.columns, 0, 1);
   };
@@ -66,13 +66,13 @@ HWY_INLINE void prefetch_rows(const Form& form, const MatMulOperands& in, const 
   if (in.addend) with_part(form, part, form.addend_type, in.addend, prefetch);
 }
 
-HWY_FLATTEN void write_rows(const Form& form, const MatMulOperands& in, const float* sums,
+HWY_FLATTEN void write_rows(const MatMulForm& form, const MatMulOperands& in, const float* sums,
                             const Block& part) {
   const auto write = [&, n = form.n, rows = part.rows, columns = part.columns](const auto& finished) {
     with_part(form, part, form.c_type, in.c, [&](auto* c) {
       for (Index row = 0; row < rows; ++row)
         for (Index i = 0; i < columns; i += kLanes)
-          store(finished(load(sums + row * Form::kColumns + i), row * n + i), c + row * n + i);
+          store(finished(load(sums + row * MatMulForm::kColumns + i), row * n + i), c + row * n + i);
     });
   };
   if (in.addend) {
@@ -86,7 +86,7 @@ HWY_FLATTEN void write_rows(const Form& form, const MatMulOperands& in, const fl
 
 // Calls body with b from that place on.
 template <class Body>
-HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index column, const Body& body) {
+HWY_INLINE void with_b(const MatMulForm& form, const std::byte* b, Index k, Index column, const Body& body) {
   with_float_type(form.b_type, [&]<class T>(T) {
     body(
         Matrix<T>{reinterpret_cast<const T*>(b), form.transpose_b ? 1 : form.n, form.transpose_b ? form.k : 1}
@@ -95,11 +95,11 @@ HWY_INLINE void with_b(const Form& form, const std::byte* b, Index k, Index colu
 }
 
 template <class Unit>
-void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
+void multiply_block(const MatMulForm& form, const MatMulOperands& in, Matrix<float> a, const Block& block) {
   float* sums = in.workspace + omp_get_thread_num() * form.thread_floats();
   float* panels = sums + form.sum_floats();
-  const Index most_depth = part_size(form.k, Form::kDepth * kPerUnit<Unit>, 32);
-  const Index waiting_stride = most_depth < form.k ? Form::kColumns : 0;  // or strips share their sums
+  const Index most_depth = part_size(form.k, MatMulForm::kDepth * kPerUnit<Unit>, 32);
+  const Index waiting_stride = most_depth < form.k ? MatMulForm::kColumns : 0;  // or strips share their sums
   const Index groups = ceil_div(block.columns, kGroup);
   const Index rounds = ceil_div(block.rows, kTileRows) * groups;
   for (Index k = 0; k < form.k; k += most_depth) {
@@ -123,7 +123,7 @@ void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a,
         if (last) prefetch_rows(form, in, {strip.row, strip.rows, block.column + first, end - first});
         for (Index i = first; i < end; i += kPanel)
           multiply<Unit>({left.start, a.row_stride, 1, panels + i * (units + 1), kPanel, strip_sums + i,
-                          Form::kColumns, units, k > 0, in.bias ? in.bias + block.column + i : nullptr},
+                          MatMulForm::kColumns, units, k > 0, in.bias ? in.bias + block.column + i : nullptr},
                          strip.rows, std::min(kPanel, end - i));
       }
       if (last) write_rows(form, in, strip_sums, strip);
@@ -132,10 +132,11 @@ void multiply_block(const Form& form, const MatMulOperands& in, Matrix<float> a,
 }
 
 // Every block copies its part of b, so blocks are as tall as keeps the threads evenly busy.
-Block largest_block(const Form& form) {
+Block largest_block(const MatMulForm& form) {
   const bool is_float32 = form.a_type == DType::F32;  // on older processors, with smaller caches
-  Block size{.rows = part_size(form.m, Form::kRows, kTileRows),
-             .columns = part_size(form.n, is_float32 ? Form::kColumns / 2 : Form::kColumns, kPanel)};
+  Block size{
+      .rows = part_size(form.m, MatMulForm::kRows, kTileRows),
+      .columns = part_size(form.n, is_float32 ? MatMulForm::kColumns / 2 : MatMulForm::kColumns, kPanel)};
   const auto count = [&] { return ceil_div(form.m, size.rows) * ceil_div(form.n, size.columns); };
   const auto are_few = [&] { return count() < 8 * form.threads; };
   const auto are_uneven = [&] { return count() % form.threads != 0 && are_few(); };
@@ -151,7 +152,7 @@ Block largest_block(const Form& form) {
 }
 
 template <class Unit>
-void multiply_blocks(const Form& form, const MatMulOperands& in) {
+void multiply_blocks(const MatMulForm& form, const MatMulOperands& in) {
   Matrix<float> a{reinterpret_cast<const float*>(in.a), form.floats_in(form.k), 1};
   if (form.transpose_a) {
     float* turned = in.workspace + form.threads * form.thread_floats();
@@ -167,7 +168,7 @@ void multiply_blocks(const Form& form, const MatMulOperands& in) {
           {row, std::min(size.rows, form.m - row), column, std::min(size.columns, form.n - column)});
 }
 
-void matmul(const Form& form, const MatMulOperands& in) {
+void matmul(const MatMulForm& form, const MatMulOperands& in) {
   with_float_type(form.a_type, [&]<class Unit>(Unit) { multiply_blocks<Unit>(form, in); });
 }
 

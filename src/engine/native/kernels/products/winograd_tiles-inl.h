@@ -6,8 +6,8 @@
 #define BRUME_WINOGRAD_TILES_INL_H
 #endif
 
-#include "engine/native/kernels/winograd.h"
-#include "engine/native/kernels/winograd_transforms-inl.h"
+#include "engine/native/kernels/products/winograd.h"
+#include "engine/native/kernels/products/winograd_transforms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {

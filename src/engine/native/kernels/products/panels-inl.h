@@ -6,7 +6,7 @@
 #define BRUME_PANELS_INL_H
 #endif
 
-#include "engine/native/kernels/tile_product-inl.h"
+#include "engine/native/kernels/products/tile_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {

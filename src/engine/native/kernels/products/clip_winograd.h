@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/native/kernels/winograd.h"
+#include "engine/native/kernels/products/winograd.h"
 
 // Convolution of clips with a 3x3x3 or 1x3x3 kernel and a stride of 1, by Winograd's method along time too:
 // F(4x4x4, 3x3x3) takes 216 products for 64 results, instead of 1,728. It computes in float32, whatever the

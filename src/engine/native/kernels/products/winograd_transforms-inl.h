@@ -7,7 +7,7 @@
 #define BRUME_WINOGRAD_TRANSFORMS_INL_H
 #endif
 
-#include "engine/native/kernels/panels-inl.h"
+#include "engine/native/kernels/products/panels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE::transforms {

@@ -1,4 +1,4 @@
-#include "engine/native/kernels/attention.h"
+#include "engine/native/kernels/products/attention.h"
 
 #include <omp.h>
 
@@ -9,10 +9,10 @@
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/native/kernels/attention.cpp"
+#define HWY_TARGET_INCLUDE "engine/native/kernels/products/attention.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/native/kernels/tile_product-inl.h"
+#include "engine/native/kernels/products/tile_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-#include "engine/native/kernels/clip_winograd.h"
+#include "engine/native/kernels/products/clip_winograd.h"
 
 #include <hwy/cache_control.h>
 #include <omp.h>
@@ -6,16 +6,15 @@
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/native/kernels/clip_winograd.cpp"
+#define HWY_TARGET_INCLUDE "engine/native/kernels/products/clip_winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/native/kernels/winograd_tiles-inl.h"
+#include "engine/native/kernels/products/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
 namespace {
 
-using Form = ClipWinogradForm;
 using transforms::both_ways;
 using transforms::Line;
 
@@ -61,12 +60,13 @@ HWY_INLINE void along_time(const auto& transform, const auto& get, const auto& p
 template <class Time>
 class Convolution {
  public:
-  Convolution(const Form& form, const ClipWinogradOperands& operands) : form_(form), in_(operands) {}
+  Convolution(const ClipWinogradForm& form, const ClipWinogradOperands& operands)
+      : form_(form), in_(operands) {}
 
   void run() const {
 #pragma omp for collapse(2) schedule(static)
     for (Index first = 0; first < outputs_; first += panel_)
-      for (Index input = 0; input < inputs_; input += Form::kChannelUnit)
+      for (Index input = 0; input < inputs_; input += ClipWinogradForm::kChannelUnit)
         transform_kernel(input, {first, std::min(panel_, outputs_ - first)});
     const Index chunk = form_.chunk();
 #pragma omp for schedule(dynamic)
@@ -106,12 +106,12 @@ class Convolution {
     return in_.workspace + point * kernel_floats_ + first_output * inputs_;
   }
 
-  using Taps = std::array<Line<Form::kChannelUnit>, 9 * Time::kTaps>;
+  using Taps = std::array<Line<ClipWinogradForm::kChannelUnit>, 9 * Time::kTaps>;
 
   // Of some inputs, for one vector of outputs. Those past the last output are zeros.
   template <class T>
   void read_taps(Index first_input, Index first_output, Taps& taps) const {
-    constexpr Index kUnit = Form::kChannelUnit;
+    constexpr Index kUnit = ClipWinogradForm::kChannelUnit;
     const Index step = 9 * form_.kernel_frames * inputs_;
     const T* from = reinterpret_cast<const T*>(in_.weights) + first_output * step + first_input;
     const Index count = std::min(kLanes, form_.image.output.channels - first_output);
@@ -132,7 +132,7 @@ class Convolution {
     std::array<Square, Time::kTaps> squares;
     const Index stride = kernel_floats_;
     float* to = kernel(0, out.first) + first_input * out.count;
-    for (Index input = 0; input < Form::kChannelUnit; ++input) {
+    for (Index input = 0; input < ClipWinogradForm::kChannelUnit; ++input) {
       for (Index i = 0; i < out.count / kLanes; ++i, to += kLanes) {
         for (Index tap = 0; tap < Time::kTaps; ++tap)
           both_ways<transforms::OfKernel>(
@@ -217,7 +217,7 @@ class Convolution {
     });
   }
 
-  Form form_;
+  ClipWinogradForm form_;
   ClipWinogradOperands in_;
   Index inputs_ = form_.image.input.channels;
   Index outputs_ = form_.padded_outputs();
@@ -233,7 +233,7 @@ class Convolution {
       in_.workspace + kAllPoints * kernel_floats_ + omp_get_thread_num() * (kAllPoints + 1) * plane_floats_;
 };
 
-void clip_winograd(const Form& form, const ClipWinogradOperands& operands) {
+void clip_winograd(const ClipWinogradForm& form, const ClipWinogradOperands& operands) {
   using namespace transforms;
 #pragma omp parallel
   if (form.group() == 4)

@@ -1,4 +1,4 @@
-#include "engine/native/kernels/winograd.h"
+#include "engine/native/kernels/products/winograd.h"
 
 #include <omp.h>
 
@@ -8,10 +8,10 @@
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/native/kernels/winograd.cpp"
+#define HWY_TARGET_INCLUDE "engine/native/kernels/products/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engine/native/kernels/winograd_tiles-inl.h"
+#include "engine/native/kernels/products/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brume::kernels::HWY_NAMESPACE {
@@ -19,8 +19,8 @@ namespace {
 
 using transforms::both_ways;
 
-constexpr Index kDepth = 64;                                         // input channels at a time
-constexpr Index kPanel = std::max<Index>(32, kTileVectors* kLanes);  // channels across the lanes
+constexpr Index kDepth = 64;                                                // input channels at a time
+constexpr Index kChannelPanel = std::max<Index>(32, kTileVectors* kLanes);  // channels across the lanes
 constexpr Index kGradientRows =
     3 * std::max<Index>(kLanes, 8);  // output channels of the weights' gradient at a time
 
@@ -146,11 +146,11 @@ void convolve(const WinogradForm& form, Worker& worker, Index chunk, Range outpu
   const Range inputs{0, form.input.channels};
   const Index depth = std::min(kDepth, inputs.count);
   const Planes pixels(free, tiles.count, depth, ceil_div(inputs.count, depth));
-  const Planes kernel(free, depth, std::min(kPanel, outputs.count));
+  const Planes kernel(free, depth, std::min(kChannelPanel, outputs.count));
   const Planes sums(free, tiles.count, kernel.width);
   if (std::exchange(worker.chunk, chunk) != chunk)
     transform_tiles<transforms::OfInput>(form, form.input, x, tiles, inputs, pixels);
-  outputs.in_pieces(kPanel, [&](Range out) {
+  outputs.in_pieces(kChannelPanel, [&](Range out) {
     inputs.in_pieces(depth, [&](Range in) {
       transform_kernel(form, weights, in, out, kernel);
       const Index next = in.first + in.count;
@@ -187,7 +187,7 @@ void correlate(const WinogradForm& form, Worker& worker, Index part, Range outpu
                const float* dy, T* gradient) {
   float* free = worker.workspace;
   const Range inputs{0, form.input.channels};
-  const Index panel = std::min(kPanel, inputs.count);
+  const Index panel = std::min(kChannelPanel, inputs.count);
   const Planes pixels(free, form.chunk, panel, ceil_div(inputs.count, panel));
   const Planes slopes(free, form.chunk, kGradientRows);
   const Planes sums(free, kGradientRows, panel);
@@ -214,7 +214,7 @@ void correlate(const WinogradForm& form, Worker& worker, Index part, Range outpu
 
 void winograd(const WinogradForm& form, const float* x, const std::byte* weights, const float* bias, float* y,
               float* workspace) {
-  share_out(form, form.chunks, kPanel, workspace, [&](Worker& worker, Index chunk, Range outputs) {
+  share_out(form, form.chunks, kChannelPanel, workspace, [&](Worker& worker, Index chunk, Range outputs) {
     with_float_type(form.weight_type, [&]<class T>(T) {
       convolve(form, worker, chunk, outputs, x, reinterpret_cast<const T*>(weights), bias, y);
     });
