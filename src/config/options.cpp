@@ -88,6 +88,7 @@ class Loader {
         options_.num_train_epochs.reset();
       }
     }
+    if (layers_["prompt"] > layers_["prompt_file"]) options_.prompt_file.reset();
     settle_data();
     if (options_.train_text_encoder && options_.cache_latents_text_encoder_outputs) {
       if (layers_["cache_latents_text_encoder_outputs"] >= layers_["train_text_encoder"]) {

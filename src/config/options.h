@@ -57,6 +57,7 @@ struct Options {
   std::set<std::string, std::less<>> given_keys;
 
   [[nodiscard]] bool given(std::string_view key) const;  // for a group, whether any field was
+  [[nodiscard]] std::string hub_token() const { return hf_access_token.value_or(""); }  // empty if unset
   [[nodiscard]] bool trains_lora() const { return lora_rank > 0 || lora_init; }
 };
 

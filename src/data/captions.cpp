@@ -13,11 +13,7 @@ std::string finished_caption(const std::optional<std::string>& caption, const st
   if (caption && std::ssize(*caption) > kLongestCaption)
     fail<InputError>("{} has {} bytes, and the limit is {}.", name, caption->size(), kLongestCaption);
   const std::string text = single_spaced(decode_text(caption.value_or(""), name));
-  if (text.starts_with("{\\rtf"))
-    fail<InputError>(
-        "{} is rich text (RTF), whose formatting codes would be trained on. Save it as plain text, in a .txt "
-        "file: in TextEdit, choose Format > Make Plain Text.",
-        name);
+  refuse_rich_text(text, name);
   return text.empty() ? options.default_caption.value_or("") : text;
 }
 

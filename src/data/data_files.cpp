@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "base/log.h"
-#include "data/picture_names.h"
 #include "formats/records/datasets/file_names.h"
+#include "formats/records/datasets/picture_names.h"
 #include "formats/video.h"
 
 namespace brume {
@@ -109,10 +109,6 @@ DatasetFiles find_files(const Storage& storage, const DatasetRequest& request, c
   DatasetFiles chosen = find_dataset_files(storage, request);
   if (chosen.layout == Layout::Images && chosen.files.size() < all.files.size())
     log::info("Reading the {} split of {}, and not the rest.", request.split, request.name);
-  if (chosen.layout == Layout::Images)
-    for (const FileInfo& file : all.files)  // so that they are reported
-      if (file.address.starts_with(split) && is_unsupported_picture(file.address))
-        chosen.files.push_back(file);
   return chosen;
 }
 

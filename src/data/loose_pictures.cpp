@@ -14,9 +14,10 @@
 #include "base/log.h"
 #include "data/bad_samples.h"
 #include "data/captions.h"
-#include "data/media.h"
-#include "data/picture_names.h"
+#include "data/named_files.h"
 #include "formats/records/datasets/file_names.h"
+#include "formats/records/datasets/picture_names.h"
+#include "formats/records/open.h"
 #include "formats/text.h"
 #include "formats/video.h"
 

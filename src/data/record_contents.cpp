@@ -2,7 +2,7 @@
 
 #include "data/bad_samples.h"
 #include "data/captions.h"
-#include "data/media.h"
+#include "data/named_files.h"
 
 namespace brume {
 namespace {

@@ -71,7 +71,7 @@ class AbsentFeed final : public Feed {
 }  // namespace
 
 Source::Source(const Options& options, const std::function<std::optional<ClipRule>()>& clips)
-    : storage(options.hf_access_token.value_or("")), cache(storage, save_location(options)) {
+    : storage(options.hub_token()), cache(storage, save_location(options)) {
   if (cache.folder().starts_with("hf://")) storage.check_writable(cache.folder());  // which says why not
   if (options.split_eval && options.tfrecords_dir) {  // whatever else is named holds the held-out samples too
     const std::string folder = *options.tfrecords_dir / "train";

@@ -7,10 +7,10 @@
 #include "data/bad_samples.h"
 #include "data/data_files.h"
 #include "data/loose_pictures.h"
-#include "data/media.h"
 #include "data/order.h"
 #include "data/workers.h"
 #include "formats/records/array_record.h"
+#include "formats/records/open.h"
 #include "formats/records/pusa.h"
 
 namespace brume {

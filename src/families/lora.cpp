@@ -91,7 +91,7 @@ void attach_stored(const Layers& layers, Parameters& network, Component& factors
 
 void Family::add_own_lora() {
   if (options_.lora_init) {
-    const HubAccess access{.token = options_.hf_access_token.value_or("")};
+    const HubAccess access{.token = options_.hub_token()};
     own_lora_ = read_lora(open_lora_file(*options_.lora_init, access), shapes());
   }
   check_targets(components_, options_.lora_targets);

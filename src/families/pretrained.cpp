@@ -12,10 +12,8 @@ StoredModel open_named(const Options& options) {
   constexpr std::string_view kBuiltIn = "builtin:";
   const std::string& name = options.pretrained_model_name_or_path;
   if (!name.starts_with(kBuiltIn))
-    return open_model({name,
-                       {options.revision, options.hf_access_token.value_or("")},
-                       options.base_model.value_or(""),
-                       !options.from_pt});
+    return open_model(
+        {name, {options.revision, options.hub_token()}, options.base_model.value_or(""), !options.from_pt});
   auto files = built_in_files("models/" + name.substr(kBuiltIn.size()));
   if (!files.contains("model_index.json"))
     fail<InputError>("There is no model {}. Did you mean builtin:tiny-pixels?", name);
@@ -32,8 +30,7 @@ StoredModel with_replacements(StoredModel model, const Options& options) {
   const auto replace = [&](const std::string& part, const std::string& name) {
     if (part != "vae" && !model.parts.contains(part))
       fail<InputError>("{} has no {} for {} to replace.", model.name, part, name);
-    model.parts.insert_or_assign(
-        part, open_part({name, {.token = options.hf_access_token.value_or("")}}, model, part));
+    model.parts.insert_or_assign(part, open_part({name, {.token = options.hub_token()}}, model, part));
   };
   if (options.vae) replace("vae", *options.vae);
   if (options.unet_checkpoint)

@@ -57,7 +57,7 @@ std::unique_ptr<Family> open_family(const StoredModel& model, const Options& opt
     model.index.refuse("_class_name", std::format("Brume reads only {:n}",
                                                   std::views::transform(kFamilies, &Entry::pipeline)));
   const bool training = purpose == Purpose::Training;
-  const HubAccess access{.token = options.hf_access_token.value_or("")};
+  const HubAccess access{.token = options.hub_token()};
   std::unique_ptr<Family> family =
       entry->open(with_controlnet(model, options, purpose, access), options, purpose);
   if (training && options.lora && !options.trains_lora()) {

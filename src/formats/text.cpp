@@ -82,6 +82,15 @@ std::expected<std::string, Index> decode_piece(std::string_view bytes, TextEncod
   return text;
 }
 
+void refuse_rich_text(std::string_view text, const std::string& name) {
+  if (text.starts_with("{\\rtf"))
+    fail<InputError>(
+        "{} is rich text (RTF), whose formatting codes would be taken for words. Save it as plain text, in a "
+        ".txt "
+        "file: in TextEdit, choose Format > Make Plain Text.",
+        name);
+}
+
 std::string_view trimmed(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t") + 1);
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));

@@ -21,6 +21,8 @@ enum class TextEncoding : std::uint8_t { Utf8, Utf16Little, Utf16Big };
 // The error is the number of lines before the first that is not text.
 [[nodiscard]] std::expected<std::string, Index> decode_piece(std::string_view bytes, TextEncoding encoding);
 
+void refuse_rich_text(std::string_view text, const std::string& name);  // an InputError if it is RTF
+
 [[nodiscard]] std::string_view trimmed(std::string_view text);  // of spaces and tabs
 
 // On one line, with single spaces between words and none around them.

@@ -52,14 +52,14 @@ Path complete_class_images(Engine& engine, const Family& trained, const Options&
   if (!trained.frames_per_latent()) sampling.height = sampling.width = std::nullopt;
   const std::unique_ptr<Family> family = open_family(trained.pretrained(), sampling, Purpose::Sampling);
   Painter painter(engine, *family, sampling);
-  painter.paint(
-      prompt, std::ssize(numbers), [&](Index i) { return painter.noise(numbers[i]); },
-      /*decodes=*/true,
-      [&](Index i, const Array& latents) {
-        storage.produce(file(numbers[i]), [&](const Path& local) {
-          write_sample(local, painter.decode(latents), options.fps);
-        });
-      });
+  painter.paint({.count = std::ssize(numbers),
+                 .prompt = [&](Index) { return prompt; },
+                 .noise = [&](Index i) { return painter.noise(numbers[i]); }},
+                [&](Index i, const Array& latents) {
+                  storage.produce(file(numbers[i]), [&](const Path& local) {
+                    write_sample(local, painter.decode(latents), options.fps);
+                  });
+                });
   return folder;
 }
 

@@ -77,7 +77,7 @@ bool is_finished(const RunFolder& run, const Provenance& now, Index total) {
     fail<InputError>("{} has finished after {} steps. {}", run.path().string(), result->steps,
                      advice_without_checkpoint(run, *result));
   if (!finished) return false;
-  require_same_options(*result, run.model(), now);
+  if (has_checkpoint) require_same_options(*result, run.model(), now);
   const char* length = now.options.num_train_epochs ? "num_train_epochs" : "max_train_steps";
   log::info("{} {}. {}", run.path().string(), before.stops() ? "has stopped early" : "is finished",
             has_checkpoint ? std::format("Raise {} to train it further.",

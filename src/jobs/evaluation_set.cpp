@@ -14,7 +14,7 @@ namespace {
 
 // A dataset's own split for evaluation, if it has one. In a plain folder, test_1.jpg is just a name.
 std::optional<std::string> held_out_split(const std::string& folder, const Options& options) {
-  const Storage storage(options.hf_access_token.value_or(""));
+  const Storage storage(options.hub_token());
   for (const auto* split : {"validation", "test"}) {
     DatasetFiles found;
     const DatasetRequest request{.name = folder, .split = split, .takes_videos = [] { return true; }};

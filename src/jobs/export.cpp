@@ -205,7 +205,8 @@ FolderLayout folder_layout_for(ExportFormat format, const Family& networks) {
   if (format != ExportFormat::Original) return {write_model_folder, "model_index.json"};
   if (const std::optional<FolderLayout> layout = networks.original_layout()) return *layout;
   fail<InputError>(
-      "--format original writes the folder of Wan's makers, and {} is not Wan. Its original names are "
+      "The makers of {} have no folder of their own for --format original to write. Their names for its "
+      "weights are "
       "those of --format single-file.",
       networks.pretrained().name);
 }

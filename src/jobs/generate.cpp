@@ -14,6 +14,7 @@
 #include "jobs/memory_plan.h"
 #include "jobs/painter.h"
 #include "jobs/pass_log.h"
+#include "jobs/prompts.h"
 #include "jobs/sampling_model.h"
 
 namespace brume {
@@ -22,8 +23,7 @@ namespace {
 // `shape` is that of one picture's latents. Unless the options give a size, the file's own is used.
 std::vector<Array> read_initial_latents(const Options& options, const Shape& shape) {
   const Path& file = *options.initial_latents;
-  const Array stored =
-      SafetensorsFile(Storage(options.hf_access_token.value_or("")).fetch(file)).read("latents");
+  const Array stored = SafetensorsFile(Storage(options.hub_token()).fetch(file)).read("latents");
   const bool fits =
       stored.shape().size() == shape.size() + 1 && stored.size() > 0 && is_float(stored.dtype());
   const Array latents = fits ? channels_last(stored).to(DType::F32) : Array();
@@ -44,8 +44,8 @@ std::vector<Array> read_initial_latents(const Options& options, const Shape& sha
 
 std::vector<Array> starting_noise(const Options& options, const Painter& painter) {
   if (options.initial_latents) return read_initial_latents(options, painter.noise(0).shape());
-  const Index count =
-      options.num_images.value_or(options.given("per_device_batch_size") ? painter.batch_size() : 1);
+  const Index count = options.num_images.value_or(
+      options.given("per_device_batch_size") && !options.prompt_file ? painter.batch_size() : 1);
   std::vector<Array> noise(count);
   for (Index i = 0; i < count; ++i) noise[i] = painter.noise(i);
   return noise;
@@ -59,11 +59,24 @@ Path picture_file(const Options& options, Index frames, Index number, Index coun
                                                      options.output->extension().string());
 }
 
+void warn_of_long_prompts(const Family& family, const std::vector<std::string>& prompts,
+                          const Options& options) {
+  const auto warn_if_long = [&](std::string_view name, const std::string& text) {
+    if (family.truncates(text))
+      log::warn("The {} is too long for the text encoder, which sees only its start.", name);
+  };
+  for (const std::string& prompt : prompts)
+    warn_if_long(options.prompt_file ? std::format("prompt that begins {:.40?}", prompt) : "prompt", prompt);
+  warn_if_long("negative_prompt", options.negative_prompt);
+}
+
 // All hosts of a mesh sample and decode, and the first writes the files.
 std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& asked) {
   const bool decodes = !asked.output || asked.output->extension() != ".safetensors";
-  if (asked.given("sample_prompts") && !asked.sample_prompts.empty() && !asked.given("prompt"))
+  if (asked.given("sample_prompts") && !asked.sample_prompts.empty() && !asked.given("prompt") &&
+      !asked.prompt_file)
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
+  const std::vector<std::string> prompts = prompts_to_draw(asked);
   const PassLog passes(writes ? asked.metrics_file : std::nullopt);
   enter_phase("opening the model");
   const SamplingModel model(asked);
@@ -74,12 +87,11 @@ std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Opt
   painter.resize(model.family().extent_of(noise.front().shape()));
   const Index frames = painter.extent().frames;
   if (decodes && options.output) check_sample_name(*options.output, frames);
-  for (const auto& [key, text] :
-       {std::pair{"prompt", options.prompt}, {"negative_prompt", options.negative_prompt}})
-    if (model.family().truncates(text))
-      log::warn("The {} is too long for the text encoder, which sees only its start.", key);
+  const Index each = std::ssize(noise);
+  const Index count = each * std::ssize(prompts);
+  warn_of_long_prompts(model.family(), prompts, options);
   const Storage storage;
-  if (writes) storage.check_writable(picture_file(options, frames, 0, std::ssize(noise)));
+  if (writes) storage.check_writable(picture_file(options, frames, 0, count));
   for (const Component& component : model.family().components())
     if (component.role == Role::Denoiser || component.role == Role::TextEncoder) component.check();
   const ImageSize size = painter.extent().size;
@@ -92,14 +104,17 @@ std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Opt
     if (decodes) {
       const Array pixels = painter.decode(latents);
       if (!writes) return;
-      storage.produce(files.emplace_back(picture_file(options, frames, number, std::ssize(noise))),
+      storage.produce(files.emplace_back(picture_file(options, frames, number, count)),
                       [&](const Path& file) { write_sample(file, pixels, options.fps); });
     } else {
       undecoded.push_back(latents);
     }
   };
-  painter.paint(
-      options.prompt, std::ssize(noise), [&](Index number) { return noise[number]; }, decodes, receive);
+  painter.paint({.count = count,
+                 .prompt = [&](Index number) { return prompts[number / each]; },
+                 .noise = [&](Index number) { return noise[number % each]; },
+                 .decodes = decodes},
+                receive);
   if (writes && !decodes) {
     storage.produce(files.emplace_back(*options.output), [&](const Path& file) {
       write_safetensors(file, {{"latents", channels_first(stack(undecoded))}});

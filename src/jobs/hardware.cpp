@@ -97,7 +97,13 @@ std::shared_ptr<void> mirror_compile_cache(const Options& options) {
 
 XlaSettings xla_settings(const Options& options) {
   using Kernel = AttentionSettings::Kernel;
-  constexpr std::array kKernels{Kernel::Best, Kernel::Best, Kernel::Blockwise, Kernel::DotProduct};
+  const std::map<Options::Attention, Kernel> kernels{{Options::Attention::Flash, Kernel::Best},
+                                                     {Options::Attention::Ring, Kernel::Best},
+                                                     {Options::Attention::Blockwise, Kernel::Blockwise},
+                                                     {Options::Attention::DotProduct, Kernel::DotProduct}};
+  const std::map<Options::Precision, Precision> precisions{{Options::Precision::Default, Precision::Default},
+                                                           {Options::Precision::High, Precision::High},
+                                                           {Options::Precision::Highest, Precision::Highest}};
   const auto& [queries, keys, backward_queries, backward_keys] = options.flash_block_sizes;
   XlaSettings settings{
       .plugin = options.pjrt_plugin,
@@ -107,12 +113,12 @@ XlaSettings xla_settings(const Options& options) {
                 options.ici_tensor_parallelism},
                {options.dcn_data_parallelism, options.dcn_fsdp_parallelism, options.dcn_context_parallelism,
                 options.dcn_tensor_parallelism}},
-      .attention = {.kernel = kKernels.at(std::to_underlying(options.attention)),
+      .attention = {.kernel = kernels.at(options.attention),
                     .ring = options.attention == Options::Attention::Ring,
                     .least_tokens = options.flash_min_seq_length,
                     .forward = {queries, keys},
                     .backward = {backward_queries.value_or(queries), backward_keys.value_or(keys)}},
-      .precision = static_cast<Precision>(options.precision),
+      .precision = precisions.at(options.precision),
       .deterministic = options.deterministic};
   if (options.compile_cache) settings.cache = local_compile_cache(options);
   return settings;

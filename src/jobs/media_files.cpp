@@ -4,9 +4,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
-#include "storage/http.h"
-#include "storage/retry.h"
-#include "storage/storage.h"
+#include "base/error.h"
 
 namespace brume {
 namespace {
@@ -15,26 +13,11 @@ constexpr Index kLargestPicture = Index{1} << 30;  // bytes
 
 bool is_mp4(const Path& file) { return lower_case(file.extension().native()) == ".mp4"; }
 
-// Messages give only the host, since the rest may be signed.
-std::string download(const std::string& url, const std::string& key) {
-  http::Retry retry = http::Retry::from_environment();
-  retry.attempts = 3;  // someone is waiting, and the address may just be mistyped
-  http::Response response;
-  retry.run(key, [&] { response = http::send({.url = url}); });
-  if (!response.ok())
-    fail<InputError>("Cannot fetch {}: {} answered with status {}.", key, http::host_of(url),
-                     response.status);
-  return response.body;
-}
-
 }  // namespace
 
-Array NamedPicture::read(const Options& options, ImageSize size, bool is_fixed, Index unit) const {
-  const bool is_on_web = !http::host_of(address).empty();
-  const std::string name = is_on_web ? "The picture at " + key : address;
-  const std::string bytes =
-      is_on_web ? download(address, key)
-                : Storage(options.hf_access_token.value_or("")).read(expand_tilde(address), kLargestPicture);
+Array read_picture(const NamedFile& file, const Options& options, ImageSize size, bool is_fixed, Index unit) {
+  const std::string name = file.name();
+  const std::string bytes = file.read(options, kLargestPicture);
   if (!is_fixed) {
     const ImageSize own = inspect_image(bytes, name).size;
     const double scale = std::sqrt(static_cast<double>(size.height * size.width) /

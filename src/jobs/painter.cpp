@@ -1,6 +1,7 @@
 #include "jobs/painter.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
@@ -106,8 +107,8 @@ void Painter::resize(Extent extent) {
 }
 
 void Painter::frame_picture(bool size_is_fixed) {
-  const auto read = [&](const NamedPicture& named) {
-    const Array picture = named.read(*options_, extent_.size, size_is_fixed, family_->size_unit());
+  const auto read = [&](const NamedFile& file) {
+    const Array picture = read_picture(file, *options_, extent_.size, size_is_fixed, family_->size_unit());
     extent_.size = {picture.shape()[0], picture.shape()[1]};
     return picture;
   };
@@ -175,32 +176,47 @@ Array Painter::sample(const Arrays& conditioning, const Array& noise,
   return sampler_.run(denoise, noise);
 }
 
-void Painter::paint(const std::string& prompt, Index count, const std::function<Array(Index)>& noise,
-                    bool decodes, const std::function<void(Index, const Array&)>& receive) {
-  const auto size_from = [&](Index first) { return std::min(batch_size_, count - first); };
-  std::map<Index, Arrays> conditioning;  // by the size of the batch
+// The weights of the encoders and the denoiser take turns, so as many batches as memory allows are encoded
+// first.
+std::vector<Arrays> Painter::condition_batches(const Commission& commission, Index first) {
+  constexpr Index kMostHeld = Index{1} << 30;  // bytes
   load_frozen(*text_engine_, *family_, {Role::TextEncoder});
   if (continues_picture()) load_frozen(engine_->local(), *family_, {Role::ImageEncoder});
-  for (Index first = 0; first < count; first += batch_size_)
-    if (const Index size = size_from(first); !conditioning.contains(size))
-      conditioning[size] = condition(std::vector(size, prompt));
+  std::vector<Arrays> batches;
+  std::vector<std::string> before;
+  for (Index held = 0; first < commission.count && held < kMostHeld; first += batch_size_) {
+    const std::vector prompts(std::from_range,
+                              std::views::iota(first, std::min(first + batch_size_, commission.count)) |
+                                  std::views::transform(commission.prompt));
+    const bool is_new = std::exchange(before, prompts) != prompts;
+    batches.push_back(is_new ? condition(prompts) : batches.back());
+    if (is_new)
+      for (const Array& values : std::views::values(batches.back())) held += values.type().bytes();
+  }
   release_frozen(*text_engine_, *family_, {Role::TextEncoder});
   release_frozen(engine_->local(), *family_, {Role::ImageEncoder});
+  return batches;
+}
 
-  load_frozen(*engine_, *family_, {Role::Denoiser});
-  if (decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
-  enter_phase("sampling");
-  Progress progress("Sampling", ceil_div(count, batch_size_) * sampler_.evaluations);
-  for (Index first = 0, done = 0; first < count; first += batch_size_) {
-    std::vector<Array> rows(size_from(first));
-    for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = noise(first + i);
-    const Array latents =
-        sample(conditioning.at(size_from(first)), stack(rows), [&] { progress.update(++done); });
-    if (!is_finite(latents))
-      fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
-    for (Index i = 0; i < std::ssize(rows); ++i) receive(first + i, latents.row(i));
+void Painter::paint(const Commission& commission, const std::function<void(Index, const Array&)>& receive) {
+  std::optional<Progress> progress;
+  for (Index first = 0, done = 0; first < commission.count;) {
+    const std::vector<Arrays> batches = condition_batches(commission, first);
+    load_frozen(*engine_, *family_, {Role::Denoiser});
+    if (commission.decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
+    enter_phase("sampling");
+    if (!progress)
+      progress.emplace("Sampling", ceil_div(commission.count, batch_size_) * sampler_.evaluations);
+    for (const Arrays& conditioning : batches) {
+      std::vector<Array> rows(std::min(batch_size_, commission.count - first));
+      for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = commission.noise(first + i);
+      const Array latents = sample(conditioning, stack(rows), [&] { progress->update(++done); });
+      if (!is_finite(latents))
+        fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
+      for (Index i = 0; i < std::ssize(rows); ++i) receive(first++, latents.row(i));
+    }
+    release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
   }
-  release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
 }
 
 Array Painter::decode(const Array& latents, std::optional<Index> tile) {

@@ -30,16 +30,24 @@ class Painter {
 
   [[nodiscard]] Array decode(const Array& latents, std::optional<Index> tile = {});  // of one picture
 
-  // Loads the frozen weights as each are needed, frees them again, and draws `count` pictures of one prompt.
-  // `receive` gets each one's final latents, which it may decode if `decodes`.
-  void paint(const std::string& prompt, Index count, const std::function<Array(Index)>& noise, bool decodes,
-             const std::function<void(Index, const Array&)>& receive);
+  // Pictures to draw, each known by its number.
+  struct Commission {
+    Index count;
+    std::function<std::string(Index)> prompt;
+    std::function<Array(Index)> noise;
+    bool decodes = true;
+  };
+
+  // Loads the frozen weights as each are needed, and frees them again. `receive` gets each picture's final
+  // latents, which it may decode if the commission says so.
+  void paint(const Commission& commission, const std::function<void(Index, const Array&)>& receive);
 
   [[nodiscard]] Index rows_for(Index pictures) const { return guidance_.active() ? 2 * pictures : pictures; }
   [[nodiscard]] Index batch_size() const { return batch_size_; }  // the most pictures to sample at once
 
  private:
   void frame_picture(bool size_is_fixed);
+  [[nodiscard]] std::vector<Arrays> condition_batches(const Commission& commission, Index first);
 
   Engine* engine_;
   Engine* text_engine_;

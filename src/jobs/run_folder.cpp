@@ -51,7 +51,7 @@ void remove_leavings(const Path& checkpoints) {
 }  // namespace
 
 RunFolder::RunFolder(const Options& options)
-    : RunFolder(options.output_dir / options.run_name, Storage(options.hf_access_token.value_or(""))) {}
+    : RunFolder(options.output_dir / options.run_name, Storage(options.hub_token())) {}
 
 RunFolder::RunFolder(Path path, Storage storage)
     : path_(std::move(path)),

@@ -25,7 +25,7 @@ TrainedWeights::TrainedWeights(const Path& folder, const std::optional<std::stri
 StoredModel TrainedWeights::model() {
   if (options_.trains_lora()) return open_pretrained(options_);
   if (storage_.find(folder_ / "model_index.json"))
-    return read_model_folder(ModelFolder::open(folder_, {.token = options_.hf_access_token.value_or("")}));
+    return read_model_folder(ModelFolder::open(folder_, {.token = options_.hub_token()}));
   // A checkpoint holds only what trains. The rest is what the run started from.
   if (!family_) family_ = open_family(open_pretrained(options_), options_, Purpose::Training);
   const auto checkpoint = std::make_shared<const Checkpoint>(folder_, storage_);

@@ -20,7 +20,13 @@ namespace brume {
 namespace {
 
 OptimizerSettings optimizer_settings(const Options& options) {
-  return {.kind = static_cast<OptimizerSettings::Kind>(options.optimizer),
+  using enum OptimizerSettings::Kind;
+  using Named = Options::Optimizer;
+  const std::map<Named, OptimizerSettings::Kind> kinds{{Named::AdamW, AdamW},
+                                                       {Named::AdamW8Bit, AdamW8Bit},
+                                                       {Named::Adafactor, Adafactor},
+                                                       {Named::Prodigy, Prodigy}};
+  return {.kind = kinds.at(options.optimizer),
           .beta1 = options.adam_b1,
           .beta2 = options.adam_b2,
           .epsilon = options.adam_eps,

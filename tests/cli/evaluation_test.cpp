@@ -3,9 +3,9 @@
 
 #include "base/random.h"
 #include "cli/program.h"
-#include "data/media.h"
 #include "formats/image.h"
 #include "formats/records/example.h"
+#include "formats/records/open.h"
 #include "jobs/similarity.h"
 #include "support/expect.h"
 

@@ -42,6 +42,25 @@ TEST_F(CommandLine, APictureDoesNotDependOnItsBatchButOnItsPromptsAndSeed) {
   EXPECT_EQ(relative_error(latents("guidance_scale=1 negative_prompt=red"), latents("guidance_scale=1")), 0);
 }
 
+TEST_F(CommandLine, EachLineOfAPromptFileIsDrawnAsItWouldBeAlone) {
+  const Array red = sampled("num_images=2 prompt='a red square'");
+  const Array blue = sampled("num_images=2 prompt=blue");
+  write_file(folder_ / "list.txt", "\xEF\xBB\xBF# Shapes\r\n\r\n a red square \r\nblue");
+  EXPECT_LT(relative_error(sampled("prompt_file=list.txt num_images=2 per_device_batch_size=3"),
+                           concatenate(std::array{red, blue})),
+            1e-4);
+  EXPECT_LT(relative_error(sampled("prompt_file=list.txt per_device_batch_size=3"),
+                           stack(std::array{red.row(0), blue.row(0)})),
+            1e-4);
+
+  write_file(folder_ / "tiny.yml", read_file(folder_ / "tiny.yml") + "\nprompt_file: list.txt\n");
+  EXPECT_EQ(relative_error(sampled("num_images=2 prompt=blue"), blue), 0);
+  write_file(folder_ / "list.txt", "# None yet\n");
+  EXPECT_TRUE(is_refused("generate tiny.yml", {"list.txt holds no prompt"}));
+  write_file(folder_ / "list.txt", R"({\rtf1\ansi blue})");
+  EXPECT_TRUE(is_refused("generate tiny.yml", {"list.txt", "RTF"}));
+}
+
 TEST_F(CommandLine, GenerateUsesTheRunsWeightsAndOverwritesNothing) {
   EXPECT_THAT(succeed("generate tiny.yml width=48"), HasSubstr("pretrained weights"));
   succeed("train tiny.yml ema_decay=0.9 save_model=false");

@@ -23,8 +23,7 @@ class CommandLine : public ::testing::Test {
   [[nodiscard]] Outcome shell(const std::string& command) const;  // in which $brume is the program
   [[nodiscard]] Outcome brume(const std::string& arguments) const { return shell("$brume " + arguments); }
   std::string succeed(const std::string& arguments) const;
-  [[nodiscard]] Index peak_memory(
-      const std::string& arguments) const;  // resident bytes, of a command that succeeds
+  [[nodiscard]] Index peak_memory(const std::string& arguments) const;  // resident bytes; it must succeed
   [[nodiscard]] ::testing::AssertionResult is_refused(const std::string& arguments,
                                                       std::initializer_list<std::string_view> phrases) const;
 

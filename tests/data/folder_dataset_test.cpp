@@ -81,6 +81,24 @@ TEST_F(Folder, UnreadablePicturesAndStrayCaptionsAreNamed) {
               HasSubstr("camera RAW"));
 }
 
+TEST_F(Folder, UnreadablePicturesAreNamedHoweverTheFolderIs) {
+  const auto is_named = [&](const Path& file) {
+    write_file(file, "words");
+    return logged_by([&] { std::ignore = captions("a dog"); })
+        .contains("1 in all, starting with " + file.string());
+  };
+  options_.dataset_name = std::exchange(options_.train_data_dir, std::nullopt);
+  EXPECT_TRUE(is_named(folder_ / "c.NEF"));
+  for (const auto* split : {"train", "test"}) {
+    std::filesystem::create_directory(folder_ / split);
+    std::filesystem::copy_file(folder_ / "a.png", folder_ / split / "a.png");
+  }
+  EXPECT_TRUE(is_named(folder_ / "train/d.NEF"));
+  options_.train_data_dir = std::exchange(options_.dataset_name, std::nullopt);
+  options_.train_split = "test";
+  EXPECT_TRUE(is_named(folder_ / "test/e.NEF"));
+}
+
 TEST_F(Folder, TablesReadTheSameHoweverTheyWereSaved) {
   for (const auto& [name, text] : std::initializer_list<std::pair<const char*, const char*>>{
            {"metadata.csv", "file_name,text\na.png,\"a cat, asleep\"\nmore/b.JPG,a dog"},

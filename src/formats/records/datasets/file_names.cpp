@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "base/ascii.h"
+#include "formats/records/datasets/picture_names.h"
 #include "formats/video.h"
 
 namespace brume {
@@ -154,8 +155,10 @@ Files with_captions(Files images, const Files& others) {
   Files captions;
   for (const FileInfo& file : others) {
     const std::string_view folder = folder_of(file.address);
-    if (is_metadata_file(file.address) ? above.contains(folder)
-                                       : is_caption_file(file.address) && beside.contains(folder))
+    if (is_metadata_file(file.address)
+            ? above.contains(folder)
+            : (is_caption_file(file.address) || is_unsupported_picture(file.address)) &&
+                  beside.contains(folder))
       captions.push_back(file);
   }
   images.append_range(captions | std::views::as_rvalue);

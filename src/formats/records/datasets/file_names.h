@@ -26,7 +26,7 @@ inline constexpr Index kLargestDescription = Index{64} << 20;  // bytes of a dat
 [[nodiscard]] std::optional<Layout> commonest_layout(const Files& files);
 
 // The images, and the caption and metadata files among `others` that may speak of them, sorted by their
-// bytes.
+// bytes. Pictures beside them that cannot be decoded come too, so that they are reported.
 [[nodiscard]] Files with_captions(Files images, const Files& others);
 
 void sort_naturally(Files& files);  // file_100 after file_99

@@ -6,6 +6,7 @@
 #include "formats/records/tables.h"
 #include "formats/records/tables/arrow_cells.h"
 #include "formats/records/tables/arrow_messages.h"
+#include "formats/records/tables/arrow_rows.h"
 
 namespace brume {
 namespace tables {

@@ -4,7 +4,8 @@
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>
 
-#include "formats/records/tables/arrow_support.h"
+#include "formats/records/tables/arrow_file.h"
+#include "formats/records/tables/arrow_rows.h"
 
 namespace brume::tables {
 namespace {

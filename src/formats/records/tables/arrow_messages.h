@@ -4,7 +4,7 @@
 #include <arrow/ipc/message.h>
 #include <arrow/ipc/options.h>
 
-#include "formats/records/tables/arrow_support.h"
+#include "formats/records/tables/arrow_file.h"
 
 namespace brume::tables {
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "formats/records/tables.h"
+#include "formats/records/tables/arrow_rows.h"
 #include "formats/records/tables/parquet_column.h"
 
 namespace brume {

@@ -2,6 +2,8 @@
 
 #include <parquet/column_page.h>
 
+#include "formats/records/tables/arrow_rows.h"
+
 namespace brume::tables {
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include <parquet/column_reader.h>
 
-#include "formats/records/tables/arrow_support.h"
+#include "formats/records/tables/arrow_file.h"
 
 namespace brume::tables {
 

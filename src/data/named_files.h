@@ -1,7 +1,6 @@
 #pragma once
 
-#include "formats/records/dataset_files.h"
-#include "formats/records/record.h"
+#include "storage/storage.h"
 
 namespace brume {
 
@@ -13,9 +12,5 @@ namespace brume {
 // The first of those that exists. An InputError says that none does.
 [[nodiscard]] FileInfo find_named(const Storage& storage, const std::string& named, const std::string& table,
                                   const std::string& root);
-
-// A reader for any layout that is a stream of records.
-[[nodiscard]] std::unique_ptr<RecordReader> open_records(const Storage& storage, Layout layout,
-                                                         const FilePart& part, const Columns& columns);
 
 }  // namespace brume

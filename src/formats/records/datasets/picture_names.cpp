@@ -1,4 +1,4 @@
-#include "data/picture_names.h"
+#include "formats/records/datasets/picture_names.h"
 
 #include <algorithm>
 #include <array>

@@ -1,16 +1,13 @@
 #pragma once
 
 #include <arrow/io/interfaces.h>
-#include <arrow/type.h>
 
 #include <exception>
 
-#include "formats/records/tables/rows.h"
+#include "formats/records/record.h"
 
-// What the readers of Parquet and Arrow files share.
+// A stored file as Arrow's library reads it, for Parquet and Arrow files alike.
 namespace brume::tables {
-
-inline constexpr std::size_t kMostValuesInRow = 1'000'000;  // since a few bytes can stand for any number
 
 // What is wrong with a file's contents, as opposed to what Storage throws.
 class Damage : public std::runtime_error {
@@ -88,14 +85,5 @@ class FileRange : public arrow::io::RandomAccessFile {
   Index position_ = 0;
   int reads_to_pass_ = 0;
 };
-
-// Also refuses a column whose type cannot serve.
-[[nodiscard]] ChosenColumns require_columns(const FileInfo& file, const arrow::FieldVector& fields,
-                                            const Columns& wanted);
-
-// Of the rows that lie evenly over the bytes [begin, end), how many come before `position`.
-[[nodiscard]] Index rows_before(Index position, Index begin, Index end, Index rows);
-
-[[nodiscard]] std::string lost_rows(Index count, std::string_view reason);
 
 }  // namespace brume::tables
