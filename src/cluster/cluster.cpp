@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "base/web_address.h"
 #include "cluster/machine.h"
 #include "cluster/peer_host.h"
 #include "config/schema.h"
@@ -82,7 +83,7 @@ void require_same_options(Cluster& hosts, const Options& options) {
     if (option.role == Declaration::Role::Secret) continue;
     if (const std::optional<Difference> odd = compare(hosts, option.write(options))) {
       fail<InputError>("Host {} has {}={}, but host 0 has {}. Give every host the same options.", odd->host,
-                       option.key, odd->its, odd->first);
+                       option.key, without_credentials(odd->its), without_credentials(odd->first));
     }
   }
 }

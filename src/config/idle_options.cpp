@@ -21,6 +21,7 @@ void warn_of_idle_options(const Options& options, const std::function<bool(std::
   for (const auto* key : {"lora_alpha", "lora_targets"}) needs(key, options.trains_lora(), "lora_rank");
   for (const auto* key : {"num_class_images", "prior_loss_weight"})
     needs(key, options.class_prompt.has_value(), "class_prompt");
+  needs("prompt", !options.prompt_file || !is_typed("prompt_file"), "prompt_file unset");
   needs("keep_tags", options.shuffle_tags, "shuffle_tags=true");
   for (const auto* key : {"mask_dir", "mask_column"}) needs(key, options.masked_loss, "masked_loss=true");
   needs("shuffle_buffer_size", options.enable_data_shuffling, "enable_data_shuffling=true");

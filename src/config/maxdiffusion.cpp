@@ -301,7 +301,8 @@ class Translator {
     if (read<bool>("use_controlnet") && text("controlnet_model_name_or_path").empty())
       refuse(*find("use_controlnet"),
              "use_controlnet is on, but none is named. Set controlnet_model_name_or_path.");
-    if (const std::string second = text("prompt_2"); !second.empty() && text("prompt").empty()) {
+    if (const std::string second = text("prompt_2");
+        !second.empty() && text("prompt").empty() && text("prompt_file").empty()) {
       settings_->command_line.push_back({"prompt", second, find("prompt_2")->where});
     } else if (!second.empty()) {
       dead_.emplace("prompt_2");

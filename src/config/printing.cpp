@@ -29,7 +29,7 @@ std::string comment(std::string_view text, std::string_view indent) {
 
 std::string to_yaml(const Options& options, bool with_help) {
   Options shown = options;
-  for (auto* address : {&shown.image_url, &shown.controlnet_image})
+  for (auto* address : {&shown.image_url, &shown.controlnet_image, &shown.prompt_file})
     *address = address->transform(without_credentials);
   std::string yaml = std::format("config_version: {}\n", kConfigVersion);
   std::string_view section;

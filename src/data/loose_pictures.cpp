@@ -160,7 +160,7 @@ class Finder {
     if (!left_out.empty())
       log::warn("Leaving out images that the metadata does not list: {} in all, starting with {}.",
                 left_out.size(), left_out[0]->address);
-    warn_of_unsupported_pictures();
+    report_unsupported();
     if (!fixed_caption) warn_of_stray_captions();
     if (!covers.empty())
       log::info(
@@ -194,14 +194,10 @@ class Finder {
     }
   }
 
-  void warn_of_unsupported_pictures() const {
+  void report_unsupported() const {
     std::vector<const FileInfo*> left_out = unsupported_;
     std::erase_if(left_out, [&](const FileInfo* file) { return listed_.contains(file); });
-    if (left_out.empty()) return;
-    log::warn(
-        "Leaving out pictures in formats that cannot be read, such as camera RAW: {} in all, starting with "
-        "{}. Export them as JPEG or PNG.",
-        left_out.size(), left_out[0]->address);
+    if (!left_out.empty()) warn_of_unsupported_pictures(left_out.size(), left_out[0]->address);
   }
 
   void warn_of_stray_captions() const {

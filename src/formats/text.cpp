@@ -86,8 +86,7 @@ void refuse_rich_text(std::string_view text, const std::string& name) {
   if (text.starts_with("{\\rtf"))
     fail<InputError>(
         "{} is rich text (RTF), whose formatting codes would be taken for words. Save it as plain text, in a "
-        ".txt "
-        "file: in TextEdit, choose Format > Make Plain Text.",
+        ".txt file: in TextEdit, choose Format > Make Plain Text.",
         name);
 }
 

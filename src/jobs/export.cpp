@@ -206,8 +206,7 @@ FolderLayout folder_layout_for(ExportFormat format, const Family& networks) {
   if (const std::optional<FolderLayout> layout = networks.original_layout()) return *layout;
   fail<InputError>(
       "The makers of {} have no folder of their own for --format original to write. Their names for its "
-      "weights are "
-      "those of --format single-file.",
+      "weights are those of --format single-file.",
       networks.pretrained().name);
 }
 

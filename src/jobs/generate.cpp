@@ -1,3 +1,4 @@
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/finite.h"
 #include "base/log.h"
@@ -66,17 +67,19 @@ void warn_of_long_prompts(const Family& family, const std::vector<std::string>& 
       log::warn("The {} is too long for the text encoder, which sees only its start.", name);
   };
   for (const std::string& prompt : prompts)
-    warn_if_long(options.prompt_file ? std::format("prompt that begins {:.40?}", prompt) : "prompt", prompt);
+    warn_if_long(options.prompt_file ? std::format("prompt that begins {:?}", std::format("{:.40}", prompt))
+                                     : "prompt",
+                 prompt);
   warn_if_long("negative_prompt", options.negative_prompt);
 }
 
 // All hosts of a mesh sample and decode, and the first writes the files.
-std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& asked) {
+std::vector<Path> generate_on(Engine& engine, Index room, bool writes, const Options& asked,
+                              const std::vector<std::string>& prompts) {
   const bool decodes = !asked.output || asked.output->extension() != ".safetensors";
   if (asked.given("sample_prompts") && !asked.sample_prompts.empty() && !asked.given("prompt") &&
       !asked.prompt_file)
     log::warn("sample_prompts is for previews during training. Set prompt to say what to draw.");
-  const std::vector<std::string> prompts = prompts_to_draw(asked);
   const PassLog passes(writes ? asked.metrics_file : std::nullopt);
   enter_phase("opening the model");
   const SamplingModel model(asked);
@@ -132,8 +135,12 @@ std::vector<Path> generate(const Options& options) {
     const auto compiled = mirror_compile_cache(options);
     const std::unique_ptr<Engine> engine = make_engine(options, &cluster);
     const Index room = least_of_hosts(cluster, device_room(*engine, options, cluster.count_on_machine()));
-    if (cluster.leads() || engine->share().in_one_program)
-      files = generate_on(*engine, room, cluster.leads(), options);
+    const bool all_draw = engine->share().in_one_program;
+    if (!cluster.leads() && !all_draw) return;
+    const std::vector<std::string> prompts = prompts_to_draw(options);
+    if (all_draw)
+      cluster.require_same("list of prompts", "digest " + digest_of(std::format("{}", prompts)).text());
+    files = generate_on(*engine, room, cluster.leads(), options, prompts);
   });
   return files;
 }

@@ -4,7 +4,8 @@
 
 namespace brume {
 
-// A file that an option names: by a path, or by a web, gs:// or hf:// address.
+// A file that an option names: by a path, or by a web, gs:// or hf:// address. Such an option
+// belongs in the list of to_yaml, which saves it without credentials.
 struct NamedFile {
   std::string key;
   std::string address;

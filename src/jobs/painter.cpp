@@ -84,6 +84,13 @@ Arrays second_half(Arrays batch) {
 
 }  // namespace
 
+struct Painter::Batch {
+  Index first = 0;
+  Index size = 0;
+
+  [[nodiscard]] auto numbers() const { return std::views::iota(first, first + size); }
+};
+
 Painter::Painter(Engine& engine, const Family& family, const Options& options)
     : engine_(&engine),
       text_engine_(options.train_text_encoder ? &engine : &engine.local()),
@@ -116,6 +123,7 @@ void Painter::frame_picture(bool size_is_fixed) {
     if (!options_->image_url)
       fail<InputError>("This model continues a picture. Set image_url to its path or address.");
     first_frame_ = to_signed_unit(read({"image_url", *options_->image_url}));
+    encoded_frame_.clear();
   }
   if (family_->has_controlnet()) {
     const Array picture = read({"controlnet_image", options_->controlnet_image.value()});
@@ -143,9 +151,12 @@ Arrays Painter::condition(std::span<const std::string> prompts) {
   Arrays alike = family_->condition({extent_.size}, options_->guidance_scale);  // for every row
   if (control_) alike["control"] = *control_;
   if (first_frame_) {
-    const Array picture = stack({&*first_frame_, 1});
-    alike.merge(
-        row_of(timed_pass("encode", [&] { return encoder_->condition_on(picture, extent_.frames); }), 0));
+    if (encoded_frame_.empty()) {
+      const Array picture = stack({&*first_frame_, 1});
+      encoded_frame_ =
+          row_of(timed_pass("encode", [&] { return encoder_->condition_on(picture, extent_.frames); }), 0);
+    }
+    alike.insert_range(encoded_frame_);
   }
   conditioning.merge(stack(std::vector(captions.size(), alike)));
   return conditioning;
@@ -176,46 +187,66 @@ Array Painter::sample(const Arrays& conditioning, const Array& noise,
   return sampler_.run(denoise, noise);
 }
 
-// The weights of the encoders and the denoiser take turns, so as many batches as memory allows are encoded
-// first.
-std::vector<Arrays> Painter::condition_batches(const Commission& commission, Index first) {
-  constexpr Index kMostHeld = Index{1} << 30;  // bytes
-  load_frozen(*text_engine_, *family_, {Role::TextEncoder});
-  if (continues_picture()) load_frozen(engine_->local(), *family_, {Role::ImageEncoder});
-  std::vector<Arrays> batches;
-  std::vector<std::string> before;
-  for (Index held = 0; first < commission.count && held < kMostHeld; first += batch_size_) {
-    const std::vector prompts(std::from_range,
-                              std::views::iota(first, std::min(first + batch_size_, commission.count)) |
-                                  std::views::transform(commission.prompt));
-    const bool is_new = std::exchange(before, prompts) != prompts;
-    batches.push_back(is_new ? condition(prompts) : batches.back());
-    if (is_new)
-      for (const Array& values : std::views::values(batches.back())) held += values.type().bytes();
+// Prompts that take more of the text encoder's pieces go apart, since padding would change the others.
+std::vector<Painter::Batch> Painter::batches_of(const Commission& commission) const {
+  std::vector<Batch> batches;
+  std::optional<std::string> latest;
+  Index tokens = 0;
+  for (Index number = 0; number < commission.count; ++number) {
+    const Index before = tokens;
+    if (std::string prompt = commission.prompt(number); prompt != latest) {
+      tokens = 0;
+      latest = std::move(prompt);
+      for (const auto& [name, ids] : family_->tokenize({&*latest, 1}, Purpose::Sampling))
+        tokens += ids.size();
+    }
+    if (batches.empty() || batches.back().size == batch_size_ || tokens != before)
+      batches.push_back({.first = number});
+    ++batches.back().size;
   }
-  release_frozen(*text_engine_, *family_, {Role::TextEncoder});
-  release_frozen(engine_->local(), *family_, {Role::ImageEncoder});
   return batches;
 }
 
+// The weights of the encoders and the denoiser take turns, so this encodes the leading batches up to a limit
+// of memory.
+std::vector<Arrays> Painter::condition_some(const Commission& commission, std::span<const Batch> batches) {
+  constexpr Index kMostHeld = Index{1} << 30;  // bytes
+  load_frozen(*text_engine_, *family_, {Role::TextEncoder});
+  if (continues_picture()) load_frozen(engine_->local(), *family_, {Role::ImageEncoder});
+  std::vector<Arrays> encoded;
+  std::vector<std::string> before;
+  for (Index held = 0; const Batch& batch : batches) {
+    const std::vector prompts(std::from_range, batch.numbers() | std::views::transform(commission.prompt));
+    const bool is_new = std::exchange(before, prompts) != prompts;
+    if (is_new && held >= kMostHeld) break;
+    encoded.push_back(is_new ? condition(prompts) : encoded.back());
+    if (is_new)
+      for (const auto& [name, values] : encoded.back()) held += values.type().bytes();
+  }
+  release_frozen(*text_engine_, *family_, {Role::TextEncoder});
+  release_frozen(engine_->local(), *family_, {Role::ImageEncoder});
+  return encoded;
+}
+
 void Painter::paint(const Commission& commission, const std::function<void(Index, const Array&)>& receive) {
+  const std::vector<Batch> batches = batches_of(commission);
   std::optional<Progress> progress;
-  for (Index first = 0, done = 0; first < commission.count;) {
-    const std::vector<Arrays> batches = condition_batches(commission, first);
+  Index done = 0;
+  for (std::span left = batches; !left.empty();) {
+    const std::vector<Arrays> encoded = condition_some(commission, left);
     load_frozen(*engine_, *family_, {Role::Denoiser});
     if (commission.decodes) load_frozen(*engine_, *family_, {Role::ImageDecoder});
     enter_phase("sampling");
-    if (!progress)
-      progress.emplace("Sampling", ceil_div(commission.count, batch_size_) * sampler_.evaluations);
-    for (const Arrays& conditioning : batches) {
-      std::vector<Array> rows(std::min(batch_size_, commission.count - first));
-      for (Index i = 0; i < std::ssize(rows); ++i) rows[i] = commission.noise(first + i);
+    if (!progress) progress.emplace("Sampling", std::ssize(batches) * sampler_.evaluations);
+    for (const auto& [batch, conditioning] : std::views::zip(left, encoded)) {
+      const std::vector rows(std::from_range, batch.numbers() | std::views::transform(commission.noise));
       const Array latents = sample(conditioning, stack(rows), [&] { progress->update(++done); });
       if (!is_finite(latents))
         fail("Sampling gave values that are not finite. Check the weights, and lower guidance_scale.");
-      for (Index i = 0; i < std::ssize(rows); ++i) receive(first++, latents.row(i));
+      for (Index i = 0; i < batch.size; ++i) receive(batch.first + i, latents.row(i));
     }
     release_frozen(*engine_, *family_, {Role::Denoiser, Role::ImageDecoder});
+    left = left.subspan(encoded.size());
   }
 }
 

@@ -46,8 +46,12 @@ class Painter {
   [[nodiscard]] Index batch_size() const { return batch_size_; }  // the most pictures to sample at once
 
  private:
+  struct Batch;
+
   void frame_picture(bool size_is_fixed);
-  [[nodiscard]] std::vector<Arrays> condition_batches(const Commission& commission, Index first);
+  [[nodiscard]] std::vector<Batch> batches_of(const Commission& commission) const;
+  [[nodiscard]] std::vector<Arrays> condition_some(const Commission& commission,
+                                                   std::span<const Batch> batches);
 
   Engine* engine_;
   Engine* text_engine_;
@@ -55,6 +59,7 @@ class Painter {
   const Options* options_;
   Extent extent_;
   std::optional<Array> first_frame_;
+  Arrays encoded_frame_;          // once condition() has needed it
   std::optional<Array> control_;  // the picture that a ControlNet follows
   Index batch_size_;
   Shape latent_shape_;

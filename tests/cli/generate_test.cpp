@@ -53,6 +53,14 @@ TEST_F(CommandLine, EachLineOfAPromptFileIsDrawnAsItWouldBeAlone) {
                            stack(std::array{red.row(0), blue.row(0)})),
             1e-4);
 
+  std::string long_prompt;
+  for (int word = 0; word < 100; ++word) long_prompt += "red ";
+  write_file(folder_ / "mixed.txt", long_prompt + "\nblue\n");
+  EXPECT_LT(
+      relative_error(sampled("prompt_file=mixed.txt max_caption_tokens=225 per_device_batch_size=2").row(1),
+                     sampled("prompt=blue max_caption_tokens=225").row(0)),
+      1e-4);
+
   write_file(folder_ / "tiny.yml", read_file(folder_ / "tiny.yml") + "\nprompt_file: list.txt\n");
   EXPECT_EQ(relative_error(sampled("num_images=2 prompt=blue"), blue), 0);
   write_file(folder_ / "list.txt", "# None yet\n");

@@ -2,6 +2,7 @@
 
 #include "base/environment.h"
 #include "config/options.h"
+#include "config/schema.h"
 #include "support/expect.h"
 #include "support/files.h"
 
@@ -108,6 +109,20 @@ TEST(MaxDiffusionKeys, FluxsVariableReplacesOnlyThePublishedTransformer) {
 TEST(MaxDiffusionKeys, ASignedAddressIsNotSaved) {
   EXPECT_THAT(to_yaml(theirs("", {"controlnet_image=https://me:secret@host/a.png?sig=secret"})),
               ::testing::HasSubstr("https://REMOVED@host/a.png?REMOVED\""));
+  int tried = 0;
+  for (const Declaration& option : declarations()) {
+    if (!option.help.contains("a web")) continue;
+    EXPECT_FALSE(to_yaml(theirs("", {std::format("{}=https://me:secret@host/a?sig=secret", option.key)}))
+                     .contains("secret"))
+        << option.key;
+    ++tried;
+  }
+  EXPECT_GE(tried, 2);
+}
+
+TEST(MaxDiffusionKeys, AFileOfPromptsOutranksTheSecondPrompt) {
+  EXPECT_EQ(theirs(kFlux + "prompt_file: list.txt\n").prompt_file, "list.txt");
+  EXPECT_FALSE(theirs(kFlux + "prompt_file: ''\n").prompt_file);
 }
 
 TEST(MaxDiffusionKeys, LoraConfigBecomesAListOfFiles) {

@@ -83,18 +83,22 @@ TEST_F(Folder, UnreadablePicturesAndStrayCaptionsAreNamed) {
 
 TEST_F(Folder, UnreadablePicturesAreNamedHoweverTheFolderIs) {
   const auto is_named = [&](const Path& file) {
+    std::filesystem::create_directories(file.parent_path());
     write_file(file, "words");
-    return logged_by([&] { std::ignore = captions("a dog"); })
-        .contains("1 in all, starting with " + file.string());
+    const std::string log = logged_by([&] { std::ignore = captions("a dog"); });
+    std::filesystem::remove(file);
+    return log.contains("1 in all, starting with " + file.string());
   };
   options_.dataset_name = std::exchange(options_.train_data_dir, std::nullopt);
-  EXPECT_TRUE(is_named(folder_ / "c.NEF"));
+  EXPECT_TRUE(is_named(folder_ / "raw/c.NEF"));
+  EXPECT_FALSE(is_named(folder_ / "A.NEF"));
   for (const auto* split : {"train", "test"}) {
     std::filesystem::create_directory(folder_ / split);
     std::filesystem::copy_file(folder_ / "a.png", folder_ / split / "a.png");
   }
   EXPECT_TRUE(is_named(folder_ / "train/d.NEF"));
   options_.train_data_dir = std::exchange(options_.dataset_name, std::nullopt);
+  EXPECT_TRUE(is_named(folder_ / "train/raw/d.NEF"));
   options_.train_split = "test";
   EXPECT_TRUE(is_named(folder_ / "test/e.NEF"));
 }

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "formats/records/datasets/card.h"
+#include "formats/records/datasets/picture_names.h"
 #include "formats/records/datasets/saved.h"
 #include "formats/records/datasets/splits.h"
 #include "formats/records/pusa.h"
@@ -219,7 +220,10 @@ class Finder {
     const std::string common = common_folder(data);
     if (layout == Layout::Images) {
       const bool is_inside = !folder_.empty() && common.starts_with(folder_);
-      data = with_captions(std::move(data), listing(is_inside ? folder_ : common));
+      const Files& nearby = listing(is_inside ? folder_ : common);
+      data = with_captions(std::move(data), nearby);
+      if (const Files left_out = unsupported_pictures(nearby); !left_out.empty())
+        warn_of_unsupported_pictures(left_out.size(), left_out[0].address);
     }
     std::string root = root_.empty() ? common : root_;
     if (root.size() > 1 && root.ends_with('/')) root.pop_back();

@@ -9,6 +9,7 @@
 
 #include "base/ascii.h"
 #include "formats/records/datasets/picture_names.h"
+#include "formats/text.h"
 #include "formats/video.h"
 
 namespace brume {
@@ -155,15 +156,28 @@ Files with_captions(Files images, const Files& others) {
   Files captions;
   for (const FileInfo& file : others) {
     const std::string_view folder = folder_of(file.address);
-    if (is_metadata_file(file.address)
-            ? above.contains(folder)
-            : (is_caption_file(file.address) || is_unsupported_picture(file.address)) &&
-                  beside.contains(folder))
+    if (is_metadata_file(file.address) ? above.contains(folder)
+                                       : is_caption_file(file.address) && beside.contains(folder))
       captions.push_back(file);
   }
   images.append_range(captions | std::views::as_rvalue);
   std::ranges::sort(images, {}, &FileInfo::address);
   return images;
+}
+
+Files unsupported_pictures(const Files& files) {
+  Files found =
+      files | std::views::filter([](const FileInfo& file) { return is_unsupported_picture(file.address); }) |
+      std::ranges::to<Files>();
+  if (found.empty()) return found;
+  std::unordered_set<std::string> readable;
+  for (const FileInfo& file : files)
+    if (layout_of_file(file.address) == Layout::Images)
+      readable.insert(folded(without_extension(file.address)));
+  std::erase_if(found, [&](const FileInfo& file) {
+    return readable.contains(folded(without_extension(file.address)));
+  });
+  return found;
 }
 
 void sort_naturally(Files& files) {

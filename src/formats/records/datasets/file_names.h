@@ -26,8 +26,11 @@ inline constexpr Index kLargestDescription = Index{64} << 20;  // bytes of a dat
 [[nodiscard]] std::optional<Layout> commonest_layout(const Files& files);
 
 // The images, and the caption and metadata files among `others` that may speak of them, sorted by their
-// bytes. Pictures beside them that cannot be decoded come too, so that they are reported.
+// bytes.
 [[nodiscard]] Files with_captions(Files images, const Files& others);
+
+// Those that cannot be decoded, and share their name with none that can.
+[[nodiscard]] Files unsupported_pictures(const Files& files);
 
 void sort_naturally(Files& files);  // file_100 after file_99
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "base/log.h"
 #include "formats/text.h"
 
 namespace brume {
@@ -28,6 +29,13 @@ bool is_unsupported_picture(std::string_view file) {
       {"clip", "dds", "eps", "exr", "hdr", "ico", "j2k", "jp2", "jxr", "kra", "pbm",
        "pcx",  "pgm", "pnm", "ppm", "psb", "psd", "qoi", "svg", "tga", "xcf"});
   return is_camera_raw(file) || has_extension_among(file, kExtensions);
+}
+
+void warn_of_unsupported_pictures(std::size_t count, std::string_view first) {
+  log::warn(
+      "Leaving out pictures in formats that cannot be read, such as camera RAW: {} in all, starting with {}. "
+      "Export them as JPEG or PNG.",
+      count, first);
 }
 
 }  // namespace brume

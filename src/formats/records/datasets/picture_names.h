@@ -10,4 +10,6 @@ namespace brume {
 
 [[nodiscard]] bool is_unsupported_picture(std::string_view file);  // those too
 
+void warn_of_unsupported_pictures(std::size_t count, std::string_view first);
+
 }  // namespace brume
