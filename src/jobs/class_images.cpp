@@ -53,7 +53,7 @@ Path complete_class_images(Engine& engine, const Family& trained, const Options&
   const std::unique_ptr<Family> family = open_family(trained.pretrained(), sampling, Purpose::Sampling);
   Painter painter(engine, *family, sampling);
   painter.paint({.count = std::ssize(numbers),
-                 .prompt = [&](Index) { return prompt; },
+                 .prompt = [&](Index) -> const std::string& { return prompt; },
                  .noise = [&](Index i) { return painter.noise(numbers[i]); }},
                 [&](Index i, const Array& latents) {
                   storage.produce(file(numbers[i]), [&](const Path& local) {

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "formats/text.h"
 #include "jobs/named_file.h"
